@@ -1,0 +1,82 @@
+import { createRequire } from 'node:module';
+import { isMainThread } from 'node:worker_threads';
+import { BindingError } from '../errors.js';
+
+export interface NativeStat {
+  czxid: number;
+  mzxid: number;
+  pzxid: number;
+  ctime: Date;
+  mtime: Date;
+  version: number;
+  cversion: number;
+  aversion: number;
+  /** Unpadded hex. */
+  ephemeralOwner: string;
+  dataLength: number;
+  numChildren: number;
+}
+
+export type Completion<A = unknown, B = unknown> = (code: number, text: string, a: A, b: B) => void;
+
+/**
+ * The part of the binding that is safe to call. Left out on purpose: `a_get_acl`, which segfaults
+ * on any error, and `aw_*`, which never frees its watch callback. Each `a_*` returns a result code,
+ * and calls back only if that is 0.
+ */
+export interface Native {
+  readonly state: number;
+  readonly timeout: number;
+  readonly client_id: string;
+  readonly client_password: string;
+  emit: (event: string, source: unknown, detail: unknown) => void;
+  init(config: Record<string, string | number | undefined>): unknown;
+  close(): void;
+  add_auth(scheme: string, credentials: string, done: Completion): number;
+  a_exists(path: string, watch: boolean, done: Completion<NativeStat>): number;
+  a_get(path: string, watch: boolean, done: Completion<NativeStat, Buffer | null>): number;
+  a_get_children2(path: string, watch: boolean, done: Completion<string[], NativeStat>): number;
+  a_sync(path: string, done: Completion): number;
+  a_create(path: string, data: Buffer, flags: number, done: Completion<string>): number;
+  a_create_ttl(p: string, data: Buffer, flags: number, ttl: number, d: Completion<string>): number;
+  a_set(path: string, data: Buffer, version: number, done: Completion<NativeStat>): number;
+  a_delete_(path: string, version: number, done: Completion): number;
+  a_set_acl(path: string, version: number, acl: NativeAclEntry[], done: Completion): number;
+}
+
+/** The key is `perm`. The binding's own constants say `perms`, which silently grants nothing. */
+interface NativeAclEntry {
+  scheme: string;
+  auth: string;
+  perm: number;
+}
+
+const REMEDY = `It is compiled on install, which needs Python, make, a C++ compiler and permission to run its script:
+  npm:     npm install-scripts approve zookeeper (if npm has that command), then npm rebuild zookeeper --ignore-scripts=false
+  pnpm 10: list zookeeper under onlyBuiltDependencies, then pnpm rebuild zookeeper
+  pnpm 12: set zookeeper to true under allowBuilds, then pnpm install`;
+
+/** Loads an addon when it is first needed, so that importing this package cannot fail on it. */
+export function loadAddon<T>(name: string, remedy: string): T {
+  // The binding keeps V8 handles in process-wide statics: a second thread segfaults, and so does
+  // the main thread once a worker has loaded it.
+  if (!isMainThread) {
+    throw new BindingError(
+      'Cannot connect from a worker thread: the zookeeper binding would crash the process. ' +
+        'Connect on the main thread, or in a child process.',
+    );
+  }
+  try {
+    return createRequire(import.meta.url)(name) as T;
+  } catch (cause) {
+    throw new BindingError(`The native "${name}" binding is not built. ${remedy}`, { cause });
+  }
+}
+
+let Wrapper: (new () => { native: Native }) | undefined;
+
+/** The JavaScript wrapper is bypassed: it drops `init`'s error and formats every request's data. */
+export function createNative(): Native {
+  Wrapper ??= loadAddon<new () => { native: Native }>('zookeeper', REMEDY);
+  return new Wrapper().native;
+}

@@ -1,0 +1,52 @@
+import { fstatSync, readdirSync } from 'node:fs';
+import type Koffi from 'koffi';
+import { loadAddon } from './binding.js';
+
+const F_GETFD = 1;
+const F_SETFD = 2;
+const FD_CLOEXEC = 1;
+const SHUT_RDWR = 2;
+
+interface Libc {
+  fcntl: (descriptor: number, command: number, type: 'int', argument: number) => number;
+  shutdown: (descriptor: number, how: number) => number;
+}
+
+let loaded: Libc | undefined;
+
+function libc(): Libc {
+  if (loaded) return loaded;
+  const remedy = 'Its binary is an optional dependency: install again without omitting those.';
+  const library = loadAddon<typeof Koffi>('koffi', remedy).load(null);
+  return (loaded = {
+    fcntl: library.func('int fcntl(int, int, ...)'),
+    shutdown: library.func('int shutdown(int, int)'),
+  });
+}
+
+/** Node marks every descriptor of its own close-on-exec, so these belong to native code. */
+function inheritableSockets(): number[] {
+  return readdirSync('/dev/fd')
+    .map(Number)
+    .filter(
+      (fd) => fd > 2 && libc().fcntl(fd, F_GETFD, 'int', 0) === 0 && fstatSync(fd).isSocket(),
+    );
+}
+
+/**
+ * Runs `open`, and marks the socket that it opened close-on-exec. Otherwise a child process would
+ * inherit it, and after a disconnect the child's copy would keep a dead entry in our event loop,
+ * which then spins for ever. The binding does not reveal its descriptor, hence the search.
+ *
+ * @returns A function that breaks the connection. Call it only while the socket is still open.
+ */
+export function openPrivateSocket(open: () => void): (() => void) | undefined {
+  if (process.platform === 'win32') return void open();
+  const before = inheritableSockets();
+  open();
+  const opened = inheritableSockets().filter((fd) => !before.includes(fd));
+  for (const fd of opened) libc().fcntl(fd, F_SETFD, 'int', FD_CLOEXEC);
+  const [ours, ambiguous] = opened;
+  if (ours === undefined || ambiguous !== undefined) return undefined;
+  return () => void libc().shutdown(ours, SHUT_RDWR);
+}

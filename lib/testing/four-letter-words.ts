@@ -1,0 +1,36 @@
+import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Address } from './host/ports.js';
+
+const START_TIMEOUT_MS = 60_000;
+
+export type ServerMode = 'standalone' | 'leader' | 'follower';
+
+export function fourLetterWord(address: Address, word: string): Promise<string> {
+  const socket = connect(address);
+  socket.setTimeout(2000, () => socket.destroy(new Error(`No answer to "${word}"`)));
+  socket.write(word);
+  return text(socket);
+}
+
+/** `undefined` while the server is down or looking for a quorum. */
+export async function modeOf(address: Address): Promise<ServerMode | undefined> {
+  const report = await fourLetterWord(address, 'srvr').catch(() => '');
+  return /^Mode: (\w+)/m.exec(report)?.[1] as ServerMode | undefined;
+}
+
+export async function metricsOf(address: Address): Promise<Record<string, number>> {
+  const rows = (await fourLetterWord(address, 'mntr')).matchAll(/^zk_(\w+)\t([\d.]+)$/gm);
+  return Object.fromEntries([...rows].map(([, name = '', value]) => [name, Number(value)]));
+}
+
+export async function poll<T>(what: string, check: () => Promise<T | undefined>): Promise<T> {
+  const deadline = performance.now() + START_TIMEOUT_MS;
+  while (performance.now() < deadline) {
+    const found = await check();
+    if (found !== undefined) return found;
+    await sleep(25);
+  }
+  throw new Error(`Waited ${START_TIMEOUT_MS} ms for ${what}`);
+}

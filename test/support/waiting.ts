@@ -1,0 +1,86 @@
+import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { filter, firstValueFrom, type Observable } from 'rxjs';
+import { afterTest } from './context.js';
+
+/** Polls until `check` returns something truthy without throwing. */
+export async function until<V>(check: () => V | Promise<V>, timeoutMs = 30_000) {
+  const deadline = performance.now() + timeoutMs;
+  for (;;) {
+    let failure = new Error(`Still false: ${check.toString()}`);
+    try {
+      const value = await check();
+      if (value) return value;
+    } catch (error) {
+      failure = error;
+    }
+    if (performance.now() > deadline) throw failure;
+    await sleep(5);
+  }
+}
+
+export function untilEqual(read: () => unknown, expected: unknown) {
+  return until(async () => {
+    assert.deepEqual(await read(), expected);
+    return true;
+  });
+}
+
+export function reaches(state, wanted: string) {
+  return firstValueFrom(state.connection$.pipe(filter((current) => current === wanted)));
+}
+
+export function aborted(signal: AbortSignal) {
+  return until(() => signal.aborted);
+}
+
+/** Collects what a stream emits, for the length of the test. */
+export function record<V, M = V>(
+  source: Observable<V>,
+  view = (value: V) => value as unknown as M,
+) {
+  const seen = {
+    values: [] as M[],
+    error: undefined,
+    completed: false,
+    /** Waits until the latest value is this one. */
+    shows: (expected: M) => untilEqual(() => seen.values.slice(-1), [expected]),
+  };
+  const subscription = source.subscribe({
+    next: (value) => seen.values.push(view(value)),
+    error: (error) => (seen.error = error),
+    complete: () => (seen.completed = true),
+  });
+  afterTest(() => subscription.unsubscribe());
+  return seen;
+}
+
+/** Tells whether a promise has settled, without waiting for it. */
+export function track<V>(promise: Promise<V>) {
+  const tracked = { promise, settled: false };
+  const settle = () => (tracked.settled = true);
+  promise.then(settle, settle);
+  return tracked;
+}
+
+/** Lets each client finish the exchanges under way, before a test asserts that nothing happened. */
+export async function quiesce(...states) {
+  for (let round = 0; round < 6; round++) await Promise.all(states.map((state) => state.sync()));
+}
+
+/** The length of a fault. Never a way to wait for an outcome. */
+export const faultLasts = sleep;
+
+export function blockEventLoop(durationMs: number) {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, durationMs);
+}
+
+export const text = (data?: Buffer) => data?.toString();
+
+export const range = (length: number) => Array.from({ length }, (_, index) => index);
+
+export function heapAfterGc() {
+  globalThis.gc();
+  globalThis.gc();
+  return process.memoryUsage().heapUsed;
+}
