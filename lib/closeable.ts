@@ -2,6 +2,11 @@
 export abstract class Closeable implements AsyncDisposable {
   #closing: Promise<void> | undefined;
 
+  /** @internal */
+  get isClosed(): boolean {
+    return this.#closing !== undefined;
+  }
+
   /** A second call waits for the first. */
   close(): Promise<void> {
     if (this.#closing) return this.#closing;

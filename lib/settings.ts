@@ -40,6 +40,17 @@ export interface Settings extends Ensemble {
   readonly acl: Acl | undefined;
 }
 
+export const CONNECT_OPTIONS = [
+  'sessionTimeoutMs',
+  'connectTimeoutMs',
+  'operationTimeoutMs',
+  'maxRequestBytes',
+  'retry',
+  'auth',
+  'acl',
+  'signal',
+] as const;
+
 export function resolveSettings(connectString: string, options: ConnectOptions): Settings {
   const {
     sessionTimeoutMs = 10_000,
@@ -49,16 +60,7 @@ export function resolveSettings(connectString: string, options: ConnectOptions):
     retry = {},
     auth = [],
     acl,
-  } = checkOptions(options, [
-    'sessionTimeoutMs',
-    'connectTimeoutMs',
-    'operationTimeoutMs',
-    'maxRequestBytes',
-    'retry',
-    'auth',
-    'acl',
-    'signal',
-  ]);
+  } = checkOptions(options, CONNECT_OPTIONS);
   return {
     ...parseConnectString(connectString),
     sessionTimeoutMs: checkInteger('sessionTimeoutMs', sessionTimeoutMs, 100, 2 ** 29),

@@ -1,0 +1,119 @@
+import { randomUUID } from 'node:crypto';
+import { merge, Subscription, tap } from 'rxjs';
+import { checkOptions } from '../../lib/checks.js';
+import { Closeable } from '../../lib/closeable.js';
+import { clientOf, type ClusterState } from '../../lib/cluster-state.js';
+import { childPath, normalizePath } from '../../lib/paths.js';
+import { Lifetime } from '../support/lifetime.js';
+import type { Term } from '../tickets/term.js';
+import { type Callbacks, contenderCallbacks, refuseSecondStart } from './callbacks.js';
+import { encodeConnectionInfo } from './connection-info.js';
+import type { LeaderContender, LeaderElectionService } from './contract.js';
+import { Publication } from './publication.js';
+import { type LatchShare, shareLatch } from './shared-latches.js';
+
+export interface ElectionServiceOptions {
+  /**
+   * Default `<path>/latch`. Services of one `ClusterState` that name the same latch win and lose
+   * together, as the components of a Flink process do.
+   */
+  latchPath?: string;
+}
+
+/** Flink's election contract on a `LeaderLatch`, with its nodes and bytes. */
+export class DefaultLeaderElectionService extends Closeable implements LeaderElectionService {
+  readonly #state: ClusterState;
+  readonly #infoPath: string;
+  readonly #latchPath: string;
+  readonly #lifetime: Lifetime;
+  readonly #subscription = new Subscription();
+  #running: { contender: Callbacks<LeaderContender>; share: LatchShare } | undefined;
+  #grant: { sessionId: string; term: Term; publication?: Publication } | undefined;
+  /** It outlives its term: clearing the node at a revocation might erase a successor's. */
+  #lastPublication: Publication | undefined;
+
+  constructor(state: ClusterState, path: string, options: ElectionServiceOptions = {}) {
+    super();
+    path = normalizePath(path);
+    const { latchPath = childPath(path, 'latch') } = checkOptions(options, ['latchPath']);
+    this.#state = state;
+    this.#infoPath = childPath(path, 'connection_info');
+    this.#latchPath = normalizePath(latchPath);
+    this.#lifetime = new Lifetime(clientOf(state).link.closed);
+  }
+
+  /** Resolves once in line. It can succeed only once. */
+  async start(target: LeaderContender): Promise<void> {
+    if (this.#running) refuseSecondStart();
+    this.#lifetime.signal.throwIfAborted();
+    const contender = contenderCallbacks(target);
+    const share = shareLatch(this.#state, this.#latchPath, target.getDescription?.());
+    const { latch } = share;
+    this.#running = { contender, share };
+    try {
+      await latch.start();
+    } catch (error) {
+      if (!this.#lifetime.signal.aborted) {
+        this.#running = undefined;
+        await share.giveBack();
+      }
+      throw error;
+    }
+    this.#lifetime.signal.throwIfAborted();
+    const onTerm = (): void => {
+      const { term } = latch;
+      if (term === this.#grant?.term) return;
+      this.#revoke();
+      if (!term || this.#lifetime.signal.aborted) return;
+      const sessionId = randomUUID();
+      this.#grant = { sessionId, term };
+      contender.call((each) => each.grantLeadership(sessionId));
+    };
+    this.#subscription.add(
+      merge(
+        latch.leadership$.pipe(tap(onTerm)),
+        latch.errors$.pipe(tap(contender.report)),
+      ).subscribe(),
+    );
+  }
+
+  hasLeadership(sessionId: string): boolean {
+    const grant = this.#grant;
+    return grant !== undefined && grant.sessionId === sessionId && !grant.term.signal.aborted;
+  }
+
+  /** It never rejects: a failure goes to `handleError`, and publishing is tried again. */
+  async confirmLeadership(sessionId: string, address: string): Promise<void> {
+    const grant = this.#grant;
+    if (!grant || !this.#running || !this.hasLeadership(sessionId)) return;
+    const { report } = this.#running.contender;
+    try {
+      const data = encodeConnectionInfo({ address, sessionId });
+      clientOf(this.#state).checkSize(this.#infoPath, data.length);
+      grant.publication ??= new Publication(this.#state, this.#infoPath, grant.term, data, report);
+      this.#lastPublication = grant.publication;
+      await grant.publication.publish(data);
+    } catch (error) {
+      report(error);
+    }
+  }
+
+  stop(): Promise<void> {
+    return this.close();
+  }
+
+  protected async shutDown(): Promise<void> {
+    this.#lifetime.end('The election service');
+    this.#subscription.unsubscribe();
+    this.#revoke();
+    // The address goes first, while no successor can have published its own.
+    await this.#lastPublication?.withdraw().catch(this.#running?.contender.report);
+    await this.#running?.share.giveBack();
+  }
+
+  #revoke(): void {
+    if (!this.#grant) return;
+    this.#grant = undefined;
+    this.#running?.contender.call((contender) => contender.revokeLeadership());
+  }
+}

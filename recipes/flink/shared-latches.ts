@@ -1,0 +1,26 @@
+import type { ClusterState } from '../../lib/cluster-state.js';
+import { LeaderLatch } from '../leader/leader-latch.js';
+
+export interface LatchShare {
+  readonly latch: LeaderLatch;
+  /** Closes the latch if this was its last user. */
+  giveBack(): Promise<void>;
+}
+
+const byState = new WeakMap<ClusterState, Map<string, { latch: LeaderLatch; users: number }>>();
+
+/** The services of one client on one latch path hold one ticket, so that they lead together. */
+export function shareLatch(state: ClusterState, path: string, id: string | undefined): LatchShare {
+  const latches = byState.get(state) ?? new Map<string, { latch: LeaderLatch; users: number }>();
+  const shared = latches.get(path) ?? { latch: new LeaderLatch(state, path, { id }), users: 0 };
+  byState.set(state, latches.set(path, shared));
+  shared.users++;
+  return {
+    latch: shared.latch,
+    giveBack: async () => {
+      if (--shared.users > 0) return;
+      latches.delete(path);
+      await shared.latch.close();
+    },
+  };
+}

@@ -1,0 +1,78 @@
+/* eslint-disable @typescript-eslint/require-await -- the interfaces are asynchronous */
+import { type Observable, of } from 'rxjs';
+import { checkString } from '../../lib/checks.js';
+import {
+  type Callbacks,
+  contenderCallbacks,
+  listenerCallbacks,
+  refuseSecondStart,
+} from './callbacks.js';
+import { checkSessionId } from './connection-info.js';
+import type {
+  LeaderContender,
+  LeaderElectionService,
+  LeaderInformation,
+  LeaderRetrievalListener,
+  LeaderRetrievalService,
+} from './contract.js';
+
+const STANDALONE_SESSION_ID = '00000000-0000-0000-0000-000000000000';
+
+/** For a single process without ZooKeeper: its contender leads from `start` to `stop`. */
+export class StandaloneLeaderElectionService implements LeaderElectionService {
+  #contender: Callbacks<LeaderContender> | undefined;
+
+  /** Grants before it returns. It may be called again after `stop`. */
+  async start(contender: LeaderContender): Promise<void> {
+    if (this.#contender) refuseSecondStart();
+    this.#contender = contenderCallbacks(contender);
+    this.#contender.call((each) => each.grantLeadership(STANDALONE_SESSION_ID));
+  }
+
+  confirmLeadership: LeaderElectionService['confirmLeadership'] = async () => {};
+
+  hasLeadership(sessionId: string): boolean {
+    return this.#contender !== undefined && sessionId === STANDALONE_SESSION_ID;
+  }
+
+  async stop(): Promise<void> {
+    const contender = this.#contender;
+    this.#contender = undefined;
+    contender?.call((each) => each.revokeLeadership());
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop();
+  }
+}
+
+/** Names a fixed leader. */
+export class StandaloneLeaderRetrievalService implements LeaderRetrievalService {
+  readonly leader$: Observable<LeaderInformation>;
+  readonly #leader: LeaderInformation;
+  #isStarted = false;
+
+  constructor(address: string, sessionId: string = STANDALONE_SESSION_ID) {
+    this.#leader = {
+      address: checkString('address', address),
+      sessionId: checkSessionId(sessionId),
+    };
+    this.leader$ = of(this.#leader);
+  }
+
+  /** Notifies before it returns. It may be called again after `stop`. */
+  async start(target: LeaderRetrievalListener): Promise<void> {
+    if (this.#isStarted) refuseSecondStart();
+    const listener = listenerCallbacks(target);
+    this.#isStarted = true;
+    listener.call((each) => each.notifyLeaderAddress(this.#leader.address, this.#leader.sessionId));
+  }
+
+  async stop(): Promise<void> {
+    this.#isStarted = false;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop();
+  }
+}

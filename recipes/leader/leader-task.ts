@@ -1,0 +1,66 @@
+import { Closeable } from '../../lib/closeable.js';
+import { whenAborted, withScope } from '../../lib/waiting.js';
+import { Lifetime } from '../support/lifetime.js';
+import { checkedSignal } from '../tickets/term.js';
+import type { LeaderLatch, Leadership } from './leader-latch.js';
+
+/** A task that keeps failing rejoins ever later, or a lone contender would spin. */
+const FIRST_PAUSE_MS = 50;
+const LONGEST_PAUSE_MS = 5000;
+
+/** What `whileLeader` returns. Closing it aborts the current run, and waits for that to end. */
+export class LeaderTask extends Closeable {
+  readonly #lifetime: Lifetime;
+  readonly #running: Promise<void>;
+  #pauseMs = FIRST_PAUSE_MS;
+
+  /** @internal */
+  constructor(
+    private readonly latch: LeaderLatch,
+    private readonly task: (leadership: Leadership) => unknown,
+    private readonly report: (error: unknown) => void,
+    latchClosed: AbortSignal,
+  ) {
+    super();
+    this.#lifetime = new Lifetime(latchClosed);
+    this.#running = this.#runEachTerm().catch((error: unknown) => {
+      if (!this.#lifetime.signal.aborted) report(error);
+    });
+  }
+
+  protected async shutDown(): Promise<void> {
+    this.#lifetime.end('The leader task');
+    await this.#running;
+  }
+
+  async #runEachTerm(): Promise<void> {
+    const { signal: stopped } = this.#lifetime;
+    for (;;) {
+      const leadership = await this.latch.awaitLeadership({ signal: stopped });
+      await withScope([leadership.signal, stopped], async (scope) => {
+        const signal = checkedSignal(scope, () => leadership.signal.aborted);
+        if (!signal.aborted) await this.#run({ token: leadership.token, signal });
+        await whenAborted(signal);
+      });
+    }
+  }
+
+  async #run(leadership: Leadership): Promise<void> {
+    const { signal } = leadership;
+    const startedAt = performance.now();
+    try {
+      await this.task(leadership);
+    } catch (error) {
+      const isAbort = error === signal.reason || (error as Error)?.name === 'AbortError';
+      if (signal.aborted) return isAbort ? undefined : this.report(error);
+      if (performance.now() - startedAt > LONGEST_PAUSE_MS) this.#pauseMs = FIRST_PAUSE_MS;
+      const resigned = this.latch.resign({
+        rejoinAfterMs: this.#pauseMs,
+        signal: this.#lifetime.signal,
+      });
+      this.#pauseMs = Math.min(this.#pauseMs * 2, LONGEST_PAUSE_MS);
+      this.report(error);
+      await resigned;
+    }
+  }
+}

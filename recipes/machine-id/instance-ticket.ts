@@ -1,0 +1,62 @@
+import { EMPTY, switchMap, timer } from 'rxjs';
+import { retryUntilAborted } from '../../lib/background-retry.js';
+import { clientOf } from '../../lib/cluster-state.js';
+import { NO_DATA } from '../../lib/node.js';
+import { whenAborted, withScope } from '../../lib/waiting.js';
+import { exclusiveLine, type Line } from '../tickets/line.js';
+import { Ticket, withTicket } from '../tickets/ticket.js';
+import { InstanceInUseError } from './errors.js';
+import type { Instance } from './instance.js';
+import type { Namespace } from './namespace.js';
+
+function lineOf(namespace: Namespace, instance: Instance): Line {
+  return exclusiveLine(namespace.instancePath(instance), 'claim-', NO_DATA);
+}
+
+/**
+ * Runs `claim` as the only live process with this instance id. A crashed predecessor's ticket
+ * expires within a session timeout, so one that outlasts two belongs to a twin.
+ */
+export function asOnlyInstance<T>(
+  namespace: Namespace,
+  instance: Instance,
+  signal: AbortSignal | undefined,
+  claim: (ticket: Ticket, signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const client = clientOf(namespace.state);
+  const line = lineOf(namespace, instance);
+  return withTicket(client, line, signal, (ticket) =>
+    withScope([signal, ticket.signal], async (scope) => {
+      // The time starts anew at each connection, as a restarted ensemble renews all sessions.
+      const patience = client.link.state$
+        .pipe(
+          switchMap(() =>
+            client.link.connection ? timer(2 * client.link.session.timeoutMs) : EMPTY,
+          ),
+        )
+        .subscribe(() => {
+          const message = `Another live process is the instance ${instance.instanceId}`;
+          scope.abort(new InstanceInUseError(message, { path: line.path }));
+        });
+      await ticket.waitForTurn(scope.signal).finally(() => patience.unsubscribe());
+      return claim(ticket, scope.signal);
+    }),
+  );
+}
+
+/** Keeps a ticket in the instance's line across sessions until `done`, so that twins stay out. */
+export async function keepTicket(
+  namespace: Namespace,
+  instance: Instance,
+  first: Ticket,
+  done: AbortSignal,
+  report: (error: Error) => void,
+): Promise<void> {
+  const rejoin = (): Promise<Ticket> =>
+    Ticket.join(clientOf(namespace.state), lineOf(namespace, instance), done, 'persist');
+  for (let ticket: Ticket | undefined = first; ticket;) {
+    await whenAborted(ticket.signal, done);
+    await ticket.leave();
+    ticket = await retryUntilAborted(rejoin, report, done).catch(() => undefined);
+  }
+}

@@ -1,0 +1,30 @@
+import { checkFlag, checkInteger, checkNonEmpty, checkOptions } from '../../lib/checks.js';
+
+export const DEFAULT_SAFE_GUARD_MS = 300_000;
+
+/** Who asks for a machine id. A stable and an unstable instance of one name are different. */
+export interface Instance {
+  /** Such as `host:port`, or a StatefulSet pod's name. No two live processes may share it. */
+  readonly instanceId: string;
+  /** Keeps its machine id across shutdowns and crashes, until evicted. Default false. */
+  readonly stable?: boolean;
+}
+
+export function checkInstance(instance: Instance): Required<Instance> {
+  const { instanceId, stable } = checkOptions(instance, ['instanceId', 'stable']);
+  return {
+    instanceId: checkNonEmpty('instanceId', instanceId),
+    stable: checkFlag('stable', stable),
+  };
+}
+
+/** Equal for equal instances in one namespace. */
+export function keyOf(namespace: string, instance: Instance): string {
+  const { instanceId, stable } = checkInstance(instance);
+  return JSON.stringify([checkNonEmpty('namespace', namespace), instanceId, stable]);
+}
+
+/** `Infinity` means that the id is never recycled. */
+export function checkSafeGuard(safeGuardMs = DEFAULT_SAFE_GUARD_MS): number {
+  return safeGuardMs === Infinity ? Infinity : checkInteger('safeGuardMs', safeGuardMs, 100);
+}

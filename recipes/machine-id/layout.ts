@@ -1,0 +1,137 @@
+import { checkChoice, checkInteger, checkOptions, refuse } from '../../lib/checks.js';
+import { InvalidOptionError } from '../../lib/errors.js';
+
+export interface LayoutFields {
+  /** The length of a tick. */
+  readonly unit: 'milliseconds' | 'seconds';
+  /** When tick 0 starts, in milliseconds since 1970. */
+  readonly epoch: number;
+  readonly timestampBits: number;
+  readonly machineBits: number;
+  readonly sequenceBits: number;
+}
+
+/** The `safe` layouts have 53 bits, so that their ids fit a JavaScript number. */
+export type LayoutName = 'milliseconds' | 'seconds' | 'safe-milliseconds' | 'safe-seconds';
+
+/** A named layout, or fields that replace those of `'milliseconds'` or, by `unit`, `'seconds'`. */
+export type LayoutOption = LayoutName | Partial<LayoutFields>;
+
+export interface SnowflakeParts {
+  /** The start of the id's tick, in milliseconds since 1970. */
+  readonly timestamp: number;
+  readonly machineId: number;
+  readonly sequence: number;
+}
+
+const COSID_EPOCH = Date.UTC(2019, 11, 24, 16);
+const MAX_BITS = 63;
+const FIELDS = ['unit', 'epoch', 'timestampBits', 'machineBits', 'sequenceBits'] as const;
+const FRIENDLY = /^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d{3})-(\d+)-(\d+)$/;
+
+const NAMED: Record<LayoutName, Omit<LayoutFields, 'epoch'>> = {
+  milliseconds: { unit: 'milliseconds', timestampBits: 41, machineBits: 10, sequenceBits: 12 },
+  seconds: { unit: 'seconds', timestampBits: 31, machineBits: 10, sequenceBits: 22 },
+  'safe-milliseconds': { unit: 'milliseconds', timestampBits: 41, machineBits: 3, sequenceBits: 9 },
+  'safe-seconds': { unit: 'seconds', timestampBits: 31, machineBits: 3, sequenceBits: 19 },
+};
+
+/** How an id's bits are divided: timestamp, machine, sequence, from high to low. */
+export class SnowflakeLayout implements LayoutFields {
+  readonly unit: LayoutFields['unit'];
+  readonly epoch: number;
+  readonly timestampBits: number;
+  readonly machineBits: number;
+  readonly sequenceBits: number;
+
+  /**
+   * @param machineBits Replaces the layout's. Any that are added come out of the sequence, unless
+   * `sequenceBits` is given. With no sequence left, there are machine ids but no Snowflake ids.
+   */
+  constructor(layout: LayoutOption = 'milliseconds', machineBits?: number) {
+    const given = typeof layout === 'string' ? {} : checkOptions(layout, FIELDS);
+    const base = NAMED[baseName(layout)];
+    if (machineBits !== undefined && (given.machineBits ?? machineBits) !== machineBits) {
+      refuse('machineBits', `the same as layout.machineBits, ${given.machineBits}`, machineBits);
+    }
+    const bits = (name: string, value: number): number => checkInteger(name, value, 1, 52);
+    this.unit = base.unit;
+    this.epoch = checkInteger('layout.epoch', given.epoch ?? COSID_EPOCH, 0, 2 ** 47);
+    this.timestampBits = bits('layout.timestampBits', given.timestampBits ?? base.timestampBits);
+    const wanted = machineBits ?? given.machineBits ?? base.machineBits;
+    this.machineBits = checkInteger('machineBits', wanted, 1, 31);
+    const total = base.timestampBits + base.machineBits + base.sequenceBits;
+    const spare = Math.max(0, total - this.timestampBits - this.machineBits);
+    this.sequenceBits =
+      given.sequenceBits === undefined || (given.sequenceBits === 0 && spare === 0)
+        ? Math.min(base.sequenceBits, spare)
+        : bits('layout.sequenceBits', given.sequenceBits);
+    if (this.sequenceBits > 0 && this.totalBits > MAX_BITS) {
+      throw new InvalidOptionError(`A layout has at most ${MAX_BITS} bits, not ${this.totalBits}`);
+    }
+  }
+
+  get totalBits(): number {
+    return this.timestampBits + this.machineBits + this.sequenceBits;
+  }
+
+  get tickMs(): number {
+    return this.unit === 'seconds' ? 1000 : 1;
+  }
+
+  pack({ timestamp, machineId, sequence }: SnowflakeParts): bigint {
+    const field = (name: string, value: number, bits: number): bigint =>
+      BigInt(checkInteger(name, value, 0, 2 ** bits - 1));
+    const tick = field('The tick', (timestamp - this.epoch) / this.tickMs, this.timestampBits);
+    const machine = field('machineId', machineId, this.machineBits);
+    const high = (tick << BigInt(this.machineBits)) | machine;
+    return (high << BigInt(this.sequenceBits)) | field('sequence', sequence, this.sequenceBits);
+  }
+
+  /** Takes an id as a bigint, a safe number, decimal text, or in the friendly form. */
+  parse(id: bigint | number | string): SnowflakeParts {
+    const value = this.#toBigInt(id);
+    const high = value >> BigInt(this.sequenceBits);
+    return {
+      timestamp: this.epoch + Number(high >> BigInt(this.machineBits)) * this.tickMs,
+      machineId: Number(BigInt.asUintN(this.machineBits, high)),
+      sequence: Number(BigInt.asUintN(this.sequenceBits, value)),
+    };
+  }
+
+  /** `yyyyMMddHHmmssSSS-<machine>-<sequence>`, in UTC. */
+  toFriendly(id: bigint | number | string): string {
+    const { timestamp, machineId, sequence } = this.parse(id);
+    return `${new Date(timestamp).toISOString().replace(/\D/g, '')}-${machineId}-${sequence}`;
+  }
+
+  fromFriendly(friendly: string): bigint {
+    const text = String(friendly).trim();
+    const iso = text.replace(FRIENDLY, '$1-$2-$3T$4:$5:$6.$7Z');
+    const [, machineId = NaN, sequence = NaN] = text.split('-').map(Number);
+    const timestamp = Date.parse(iso);
+    if (!FRIENDLY.test(text) || new Date(timestamp).toJSON() !== iso) {
+      refuse('A friendly id', 'yyyyMMddHHmmssSSS-<machine>-<sequence>', friendly);
+    }
+    return this.pack({ timestamp, machineId, sequence });
+  }
+
+  #toBigInt(id: bigint | number | string): bigint {
+    if (typeof id === 'string' && FRIENDLY.test(id.trim())) return this.fromFriendly(id);
+    const isExact =
+      typeof id === 'string' ? /^\d{1,19}$/.test(id.trim()) : Number.isSafeInteger(id);
+    const value = isExact ? BigInt(id) : id;
+    if (typeof value === 'bigint' && BigInt.asUintN(this.totalBits, value) === value) return value;
+    return refuse('An id', `an exact whole number of at most ${this.totalBits} bits`, id);
+  }
+}
+
+function baseName(layout: LayoutOption): LayoutName {
+  return typeof layout === 'string'
+    ? checkChoice('layout', layout, Object.keys(NAMED) as LayoutName[])
+    : checkChoice('layout.unit', layout.unit ?? 'milliseconds', ['milliseconds', 'seconds']);
+}
+
+export function describeLayout(layout: LayoutFields): string {
+  return FIELDS.map((field) => `${field} ${layout[field]}`).join(', ');
+}

@@ -1,0 +1,54 @@
+import { distinctUntilChanged, map, type Observable, of, startWith, switchMap, timer } from 'rxjs';
+import { checkInteger } from '../../lib/checks.js';
+import { MAX_INT32 } from '../../lib/node.js';
+import type { WaitOptions } from '../../lib/waiting.js';
+import { Collection } from './collection.js';
+import { ownParser } from './record-codec.js';
+import { type BackpressureStamp, schemas, type Worker } from './records.js';
+import { Subtree, workerId } from './subtree.js';
+
+/** Storm's `/backpressure`: a topology is throttled while any worker's stamp is recent. */
+export class Backpressure extends Subtree {
+  /** Stamps the worker as congested now. */
+  async set(topology: string, worker: Worker, options?: WaitOptions): Promise<void> {
+    await this.#of(topology).set(workerId(worker), { timeMs: Date.now() }, options);
+  }
+
+  async delete(topology: string, worker: Worker, options?: WaitOptions): Promise<void> {
+    await this.#of(topology).delete(workerId(worker), options);
+  }
+
+  /** Whether some stamp is younger than `timeoutMs`. */
+  async isActive(topology: string, timeoutMs: number, options?: WaitOptions): Promise<boolean> {
+    checkInteger('timeoutMs', timeoutMs, 1);
+    return timeLeftMs(await this.#of(topology).getAll(options), timeoutMs) > 0;
+  }
+
+  /** As `isActive`, now and after each change. It turns false by itself as the stamps age. */
+  watch(topology: string, timeoutMs: number): Observable<boolean> {
+    checkInteger('timeoutMs', timeoutMs, 1);
+    const untilAged = (leftMs: number): Observable<boolean> =>
+      timer(Math.min(leftMs, MAX_INT32)).pipe(
+        map(() => false),
+        startWith(true),
+      );
+    return this.layer.watch(() =>
+      this.#of(topology)
+        .watchAll()
+        .pipe(
+          map((stamps) => timeLeftMs(stamps, timeoutMs)),
+          switchMap((leftMs) => (leftMs > 0 ? untilAged(leftMs) : of(false))),
+          distinctUntilChanged(),
+        ),
+    );
+  }
+
+  #of(topology: string): Collection<BackpressureStamp> {
+    return new Collection(this.layer, this.folder(topology), ownParser(schemas.backpressureStamp));
+  }
+}
+
+function timeLeftMs(stamps: ReadonlyMap<string, BackpressureStamp>, timeoutMs: number): number {
+  const newest = [...stamps.values()].reduce((max, { timeMs }) => Math.max(max, timeMs), -Infinity);
+  return newest + timeoutMs - Date.now();
+}

@@ -1,0 +1,31 @@
+import type { WaitOptions } from '../../lib/waiting.js';
+import { Collection } from './collection.js';
+import { ownParser } from './record-codec.js';
+import { type BlobReplica, schemas } from './records.js';
+import { Subtree } from './subtree.js';
+
+/** Storm's `/blobstore`: which nimbus has which version of each blob. Its ids are the blobs' keys. */
+export class Blobs extends Subtree {
+  /** The highest version given out for each key. It outlives `tearDown`. */
+  readonly keyVersions: Collection<number> = new Collection(
+    this.layer,
+    this.layer.ownPath('blob-key-versions'),
+    ownParser(schemas.keyVersion),
+  );
+
+  /** A blob's replicas, by nimbus. Each returns after an expiry, but not after `tearDown`. */
+  replicas(key: string): Collection<BlobReplica> {
+    const storage = { ephemeral: true, untilDeleted: true };
+    return new Collection(this.layer, this.folder(key), ownParser(schemas.blobReplica), storage);
+  }
+
+  /** Says that a nimbus has this version, in place of any that it had. */
+  async announce(
+    key: string,
+    nimbus: string,
+    version: number,
+    options?: WaitOptions,
+  ): Promise<void> {
+    await this.replicas(key).set(nimbus, { version }, options);
+  }
+}

@@ -1,0 +1,42 @@
+import type { WaitOptions } from '../../lib/waiting.js';
+import { GIVEN, parseWith } from '../support/json.js';
+import { Collection } from './collection.js';
+import { ownParser } from './record-codec.js';
+import { type ProfileRequest, schemas, type Worker } from './records.js';
+import { Subtree, workerId } from './subtree.js';
+
+/** Storm's `/profilerconfigs`: one request for each worker and action. */
+export class ProfileRequests extends Subtree {
+  async set(topology: string, request: ProfileRequest, options?: WaitOptions): Promise<void> {
+    await this.#of(topology).set(this.#idOf(request), request, options);
+  }
+
+  async list(topology: string, options?: WaitOptions): Promise<ProfileRequest[]> {
+    return [...(await this.#of(topology).getAll(options)).values()];
+  }
+
+  async listForWorker(
+    topology: string,
+    worker: Worker,
+    options?: WaitOptions,
+  ): Promise<ProfileRequest[]> {
+    const wanted = workerId(worker);
+    return (await this.list(topology, options)).filter(
+      ({ nodeInfo }) => workerId(nodeInfo) === wanted,
+    );
+  }
+
+  async delete(topology: string, request: ProfileRequest, options?: WaitOptions): Promise<void> {
+    await this.#of(topology).delete(this.#idOf(request), options);
+  }
+
+  #of(topology: string): Collection<ProfileRequest> {
+    return new Collection(this.layer, this.folder(topology), ownParser(schemas.profileRequest));
+  }
+
+  /** Joined with a separator, a node and an action could run together into another id. */
+  #idOf(request: ProfileRequest): string {
+    const { nodeInfo, action } = parseWith(schemas.profileRequest, request, GIVEN, this.path);
+    return JSON.stringify([nodeInfo.node, nodeInfo.port, action]);
+  }
+}

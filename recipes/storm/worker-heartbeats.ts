@@ -1,0 +1,57 @@
+import type { WaitOptions } from '../../lib/waiting.js';
+import { Collection } from './collection.js';
+import { ownParser } from './record-codec.js';
+import { schemas, type Worker, type WorkerHeartbeat } from './records.js';
+import { Subtree, workerId } from './subtree.js';
+
+export interface ExecutorBeat {
+  readonly timeSecs: number;
+  readonly uptimeSecs: number | undefined;
+  readonly stats: unknown;
+}
+
+/** Storm's `/workerbeats`. A heartbeat outlives its worker, so its age tells whether that lives. */
+export class WorkerHeartbeats extends Subtree {
+  /** A topology's heartbeats, by `<node>-<port>`. */
+  of(topology: string): Collection<WorkerHeartbeat> {
+    return new Collection(this.layer, this.folder(topology), ownParser(schemas.workerHeartbeat));
+  }
+
+  async set(
+    topology: string,
+    worker: Worker,
+    heartbeat: WorkerHeartbeat,
+    options?: WaitOptions,
+  ): Promise<void> {
+    await this.of(topology).set(workerId(worker), heartbeat, options);
+  }
+
+  async get(
+    topology: string,
+    worker: Worker,
+    options?: WaitOptions,
+  ): Promise<WorkerHeartbeat | undefined> {
+    return this.of(topology).get(workerId(worker), options);
+  }
+
+  async delete(topology: string, worker: Worker, options?: WaitOptions): Promise<void> {
+    await this.of(topology).delete(workerId(worker), options);
+  }
+
+  /** The beat of each executor that the worker assigned to it reports. Others' reports are stale. */
+  async executorBeats(
+    topology: string,
+    executorNodePort: Readonly<Record<string, Worker>>,
+    options?: WaitOptions,
+  ): Promise<ReadonlyMap<string, ExecutorBeat>> {
+    const heartbeats = await this.of(topology).getAll(options);
+    const beats = new Map<string, ExecutorBeat>();
+    for (const [executor, worker] of Object.entries(executorNodePort)) {
+      const heartbeat = heartbeats.get(workerId(worker));
+      if (!heartbeat?.executorStats || !Object.hasOwn(heartbeat.executorStats, executor)) continue;
+      const { timeSecs, uptimeSecs, executorStats } = heartbeat;
+      beats.set(executor, { timeSecs, uptimeSecs, stats: executorStats[executor] });
+    }
+    return beats;
+  }
+}

@@ -1,0 +1,38 @@
+import { checkNonEmpty, checkString, quote } from '../../lib/checks.js';
+import { InvalidPathError } from '../../lib/errors.js';
+import { childPath, FORBIDDEN_IN_PATH, normalizePath } from '../../lib/paths.js';
+
+const ESCAPED = new RegExp(`[%/]|^@|^\\.(?=\\.?$)|${FORBIDDEN_IN_PATH.source}`, 'g');
+const ESCAPE = /%u([0-9A-F]{4})|%([0-9A-F]{2})/g;
+const EMPTY = '%';
+
+/**
+ * Turns any text into one node name, and leaves ordinary text readable. No result starts with `@`,
+ * which marks this package's own nodes. Stored names depend on this, so it must never change.
+ */
+export function encodeName(text: string, what = 'A name'): string {
+  const escape = (unit: string): string => {
+    const hex = unit.charCodeAt(0).toString(16).toUpperCase();
+    return hex.length > 2 ? `%u${hex}` : `%${hex.padStart(2, '0')}`;
+  };
+  return checkString(what, text).replace(ESCAPED, escape) || EMPTY;
+}
+
+/** `undefined` for a name that `encodeName` cannot have made. */
+export function decodeName(name: string): string | undefined {
+  if (name === EMPTY) return '';
+  const text = name.replace(ESCAPE, (_, wide?: string, narrow?: string) =>
+    String.fromCharCode(parseInt(wide ?? narrow ?? '', 16)),
+  );
+  return encodeName(text) === name ? text : undefined;
+}
+
+export function decodeNames(names: string[]): string[] {
+  return names.flatMap((name) => decodeName(name) ?? []).sort();
+}
+
+/** For names that other clients read as they are, so that escaping is no option. */
+export function literalChild(parent: string, name: string, what: string): string {
+  if (!checkNonEmpty(what, name).includes('/')) return normalizePath(childPath(parent, name));
+  throw new InvalidPathError(`${what} ${quote(name)} must not contain "/"`, { path: parent });
+}
