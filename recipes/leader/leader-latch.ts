@@ -115,7 +115,7 @@ export class LeaderLatch extends Closeable {
 
   /** What a task threw, and what keeps the latch from rejoining. Unobserved, they are warnings. */
   get errors$(): Observable<Error> {
-    return this.#errors.errors$;
+    return this.#errors.errors$.pipe(takeUntil(this.#lifetime.ended$));
   }
 
   /** Resolves once in line. From then on, the latch rejoins by itself whenever it must. */

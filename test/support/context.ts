@@ -14,6 +14,7 @@ export const T = 2000;
 export const shared: {
   zk: TestZooKeeper;
   ensemble?: TestEnsemble;
+  jvm?: ((line: string) => Promise<string>) & { close(): unknown };
   chroot: string;
   cleanUps: (() => unknown)[];
   warnings: Error[];

@@ -6,6 +6,7 @@ export async function mochaGlobalSetup() {
 }
 
 export async function mochaGlobalTeardown() {
+  shared.jvm?.close();
   await shared.ensemble?.close();
   await shared.zk.close();
 }

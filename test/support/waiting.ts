@@ -84,3 +84,5 @@ export function heapAfterGc() {
   globalThis.gc();
   return process.memoryUsage().heapUsed;
 }
+
+export { whenAborted } from '../../dist/lib/waiting.js';

@@ -1,0 +1,26 @@
+import { LeaderLatch, StormClusterState } from 'zk-cluster-state';
+import { closing, connect } from './context.js';
+
+export async function joinLatch(state, id, path = '/leader') {
+  const latch = closing(new LeaderLatch(state, path, { id }));
+  await latch.start();
+  return latch;
+}
+
+export async function openStorm(state?) {
+  return closing(await StormClusterState.open(state ?? (await connect())));
+}
+
+export async function frontTicket(state, path) {
+  const names = await state.getChildren(path);
+  return `${path}/${names.sort((a, b) => a.slice(-10).localeCompare(b.slice(-10)))[0]}`;
+}
+
+/** Read, then write with no version: the total is right only if the lock excludes. */
+export async function countUnder(lock, state, times) {
+  for (let n = 0; n < times; n++) {
+    await lock.run(async () =>
+      state.setData('/counter', String(Number(await state.getData('/counter')) + 1)),
+    );
+  }
+}
