@@ -137,7 +137,11 @@ export class DefaultMachineIdGuarder extends Closeable {
     const reservedMs = (machine?.reservedUntil ?? Infinity) - Date.now() + ageMs;
     // The distributor may have been asked for a shorter reservation than this guarder makes.
     const isShort = this.safeGuardMs < Infinity && reservedMs < leaseLengthMs(this.safeGuardMs);
-    ward.lease.renew(distributedAt, performance.now() - ageMs, isShort ? reservedMs : this.safeGuardMs);
+    ward.lease.renew(
+      distributedAt,
+      performance.now() - ageMs,
+      isShort ? reservedMs : this.safeGuardMs,
+    );
     ward.stopListening ??= machine && onAbort([machine.signal], (why) => ward.lease.end(why));
     this.#publish();
   }

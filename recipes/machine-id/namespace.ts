@@ -68,7 +68,7 @@ export class Namespace {
     while (!(node = await state.getNode(path, { signal }))?.data.length) {
       await this.#writeOver(path, layoutFormat.encode(layout), node?.stat.version, signal);
     }
-    const stored = describeLayout(layoutFormat.decode((node).data, path));
+    const stored = describeLayout(layoutFormat.decode(node.data, path));
     if (stored === describeLayout(layout)) return;
     throw new LayoutMismatchError(`${path} uses ${stored}; not ${describeLayout(layout)}`, {
       path,
