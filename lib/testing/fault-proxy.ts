@@ -53,8 +53,8 @@ export class FaultProxy extends Closeable {
     return this.#arm(rule, 'request');
   }
 
-  /** Ends, on the server, every session that was opened through this proxy. */
-  expireSession(): Promise<void> {
+  /** Ends, on the server, every session that was opened through this proxy. Returns their ids. */
+  expireSession(): Promise<string[]> {
     return this.#remote.expireSessions();
   }
 

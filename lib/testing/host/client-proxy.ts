@@ -104,7 +104,8 @@ export class ClientProxy {
   }
 
   /** Clients are kept out meanwhile, or one would take its session back before it is closed. */
-  async expireSessions(): Promise<void> {
+  async expireSessions(): Promise<string[]> {
+    const ids: string[] = [];
     this.#expiries++;
     try {
       this.cut();
@@ -114,7 +115,9 @@ export class ClientProxy {
           return undefined;
         });
         this.#grants.delete(key);
+        ids.push(`0x${grant.readBigUInt64BE(4).toString(16)}`);
       }
+      return ids;
     } finally {
       this.#expiries--;
     }
