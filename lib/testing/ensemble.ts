@@ -4,6 +4,7 @@ import { FaultProxy } from './fault-proxy.js';
 import { modeOf, poll } from './four-letter-words.js';
 import type { PeerLinks, Route } from './host/peer-links.js';
 import { type Address, LOOPBACK, type Ports } from './host/ports.js';
+import { commitsWrites } from './host/wire.js';
 import { type HostProcess, type Remote, withNewHost } from './host-process.js';
 import { type Controls, RunningServer, type ServerOptions } from './zookeeper.js';
 
@@ -78,13 +79,19 @@ export class TestEnsemble extends Closeable {
     return poll('a follower', async () => (await this.#withMode('follower'))[0]);
   }
 
-  /** Ends every partition, starts every killed server, and waits until all three serve. */
+  /** Ends every partition, starts every killed server, and waits until all three serve writes. */
   async heal(): Promise<void> {
     await Promise.all(this.servers.map((server) => server.rejoin()));
     await Promise.all(this.servers.map((server) => server.start()));
+    let refusals = 0;
     await poll('all servers to serve', async () => {
-      const followers = await this.#withMode('follower');
-      return followers.length === IDS.length - 1 ? this.leader() : undefined;
+      if ((await this.#withMode('follower')).length < IDS.length - 1) return undefined;
+      const leader = await this.leader();
+      if (await commitsWrites(leader.address)) return true;
+      // When both followers return to a leader that never noticed their absence, ZooKeeper 3.8.0
+      // can stop committing for good, while every server reports health. An election cures it.
+      if (++refusals % 2 === 0) await leader.restart();
+      return undefined;
     });
   }
 

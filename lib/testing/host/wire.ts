@@ -78,3 +78,11 @@ export function closeSession(server: Address, grant: Buffer): Promise<boolean> {
     socket.write(request);
   }).finally(() => socket.destroy());
 }
+
+/** Opening a session and closing it are both writes. */
+export function commitsWrites(server: Address): Promise<boolean> {
+  const noSessionYet = Buffer.alloc(32);
+  noSessionYet.writeInt32BE(4000, 0);
+  noSessionYet.writeInt32BE(16, 12);
+  return closeSession(server, noSessionYet);
+}
