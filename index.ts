@@ -27,6 +27,10 @@ export {
   ServerError,
   SessionLostError,
 } from './lib/errors.js';
+export type { ErrorDetails } from './lib/errors.js';
+export type { CreateMode } from './lib/driver/connection.js';
+export type { Updater } from './lib/operations/write.js';
+export type { NodeCallback } from './lib/watches/callback-registry.js';
 export type { Inspection } from './lib/inspection.js';
 export type { Data, NodeEvent, Stat, ZNode } from './lib/node.js';
 export type {

@@ -1,3 +1,4 @@
+import { appendFileSync } from 'node:fs';
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { finishTest, shared } from './context.js';
 
@@ -6,6 +7,10 @@ export async function mochaGlobalSetup() {
 }
 
 export async function mochaGlobalTeardown() {
+  // CI adds up the lines of this file over its runs.
+  const { passes, failures, pending } = this.stats;
+  if (process.env.TEST_COUNTS)
+    appendFileSync(process.env.TEST_COUNTS, `${passes} ${failures} ${pending}\n`);
   shared.jvm?.close();
   await shared.ensemble?.close();
   await shared.zk.close();

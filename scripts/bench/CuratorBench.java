@@ -1,0 +1,114 @@
+import java.io.*;
+import java.util.*;
+import java.util.concurrent.*;
+import org.apache.curator.framework.*;
+import org.apache.curator.framework.api.BackgroundCallback;
+import org.apache.curator.framework.recipes.cache.*;
+import org.apache.curator.framework.recipes.leader.*;
+import org.apache.curator.framework.recipes.locks.InterProcessMutex;
+import org.apache.curator.retry.RetryOneTime;
+
+/** Answers each line `work address path size` with the milliseconds that Curator took. */
+public class CuratorBench {
+  static final int IN_FLIGHT = 256;
+  static final Deque<Closeable> open = new ArrayDeque<>();
+
+  interface Work {
+    void run() throws Exception;
+  }
+
+  public static void main(String[] args) throws Exception {
+    BufferedReader in = new BufferedReader(new InputStreamReader(System.in));
+    for (String line; (line = in.readLine()) != null; ) {
+      String[] words = line.split(" ");
+      Work work = prepare(words[0], words[1], words[2], Integer.parseInt(words[3]));
+      long startedAt = System.nanoTime();
+      work.run();
+      double tookMs = (System.nanoTime() - startedAt) / 1e6;
+      // Each close sleeps for 100 ms.
+      List<Thread> closers = open.stream().map(each -> new Thread(() -> close(each))).toList();
+      closers.forEach(Thread::start);
+      for (Thread closer : closers) closer.join();
+      open.clear();
+      System.out.println(tookMs);
+    }
+    System.exit(0);
+  }
+
+  static void close(Closeable closeable) {
+    try {
+      closeable.close();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  static CuratorFramework connect(String address) throws Exception {
+    CuratorFramework client = CuratorFrameworkFactory.newClient(address, 30_000, 15_000, new RetryOneTime(1));
+    client.start();
+    client.blockUntilConnected();
+    open.push(client);
+    return client;
+  }
+
+  static Work prepare(String work, String address, String path, int size) throws Exception {
+    CuratorFramework client = connect(address);
+    return switch (work) {
+      case "reads", "writes" -> () -> {
+        Semaphore room = new Semaphore(IN_FLIGHT);
+        BackgroundCallback done = (source, event) -> room.release();
+        byte[] payload = new byte[100];
+        for (int n = 0; n < size; n++) {
+          room.acquire();
+          String node = path + "/" + n % IN_FLIGHT;
+          if (work.equals("reads")) client.getData().inBackground(done).forPath(node);
+          else client.setData().inBackground(done).forPath(node, payload);
+        }
+        room.acquire(IN_FLIGHT);
+      };
+      case "watch" -> {
+        BlockingQueue<String> seen = new LinkedBlockingQueue<>();
+        CuratorCache cache = CuratorCache.build(connect(address), path, CuratorCache.Options.SINGLE_NODE_CACHE);
+        cache.listenable().addListener((type, old, node) -> seen.add(new String(node.getData())));
+        cache.start();
+        seen.take();
+        yield () -> {
+          for (int n = 0; n < size; n++) {
+            client.setData().forPath(path, String.valueOf(n).getBytes());
+            while (!seen.take().equals(String.valueOf(n))) {}
+          }
+        };
+      }
+      case "tree" -> () -> {
+        CountDownLatch loaded = new CountDownLatch(1);
+        CuratorCache cache = CuratorCache.build(client, path);
+        cache.listenable().addListener(CuratorCacheListener.builder().forInitialized(loaded::countDown).build());
+        cache.start();
+        loaded.await();
+      };
+      case "handoff" -> {
+        List<LeaderLatch> line = new ArrayList<>();
+        for (int n = 0; n < size; n++) {
+          LeaderLatch latch = new LeaderLatch(connect(address), path);
+          latch.start();
+          while (latch.getOurPath() == null) Thread.sleep(1);
+          line.add(latch);
+        }
+        line.get(0).await();
+        yield () -> {
+          for (LeaderLatch latch : line) {
+            latch.await();
+            latch.close();
+          }
+        };
+      }
+      default -> () -> {
+        InterProcessMutex mutex = new InterProcessMutex(client, path);
+        for (int n = 0; n < size; n++) {
+          mutex.acquire();
+          mutex.release();
+        }
+      };
+    };
+  }
+}

@@ -1,0 +1,24 @@
+// Reports its own memory and CPU while idle: as a leader if given an address, else as bare Node.
+const IDLE_MS = 20_000;
+const [address] = process.argv.slice(2);
+
+async function lead(connectString: string): Promise<AsyncDisposable> {
+  const { ClusterState, LeaderLatch } = await import('../../index.js');
+  const state = await ClusterState.connect(connectString);
+  const latch = new LeaderLatch(state, '/idle');
+  await latch.start();
+  await latch.awaitLeadership();
+  return state;
+}
+
+const pause = (): Promise<void> => new Promise((resolve) => setTimeout(resolve, IDLE_MS));
+
+{
+  await using state = address ? await lead(address) : undefined;
+  // The first pause lets V8 finish compiling, and give back what start-up has used.
+  await pause();
+  const before = process.cpuUsage();
+  await pause();
+  const { user, system } = process.cpuUsage(before);
+  console.log(process.memoryUsage.rss() / 1e6, (user + system) / 10 / IDLE_MS);
+}

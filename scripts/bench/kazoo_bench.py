@@ -1,0 +1,97 @@
+"""Answers each line `work address path size` with the milliseconds that kazoo took."""
+import queue
+import sys
+import threading
+import time
+
+from kazoo.client import KazooClient
+from kazoo.recipe.cache import TreeCache, TreeEvent
+
+IN_FLIGHT = 256
+clients = []
+
+
+def connect(address):
+    client = KazooClient(address, timeout=30)
+    client.start()
+    clients.append(client)
+    return client
+
+
+def pipelined(path, size, request):
+    def run():
+        room = threading.Semaphore(IN_FLIGHT)
+        for n in range(size):
+            room.acquire()
+            request(f"{path}/{n % IN_FLIGHT}").rawlink(lambda _: room.release())
+        for _ in range(IN_FLIGHT):
+            room.acquire()
+
+    return run
+
+
+def reads(address, path, size):
+    return pipelined(path, size, connect(address).get_async)
+
+
+def writes(address, path, size):
+    client = connect(address)
+    return pipelined(path, size, lambda node: client.set_async(node, b"x" * 100))
+
+
+def watch(address, path, size):
+    writer, seen = connect(address), queue.Queue()
+    connect(address).DataWatch(path, lambda data, stat: seen.put(data))
+    seen.get()
+
+    def run():
+        for value in (str(n).encode() for n in range(size)):
+            writer.set(path, value)
+            while seen.get() != value:
+                pass
+
+    return run
+
+
+def tree(address, path, size):
+    cache, loaded = TreeCache(connect(address), path), threading.Event()
+    cache.listen(lambda event: event.event_type == TreeEvent.INITIALIZED and loaded.set())
+    return lambda: (cache.start(), loaded.wait())
+
+
+def handoff(address, path, size):
+    first = connect(address).Lock(path)
+    first.acquire()
+    threads = []
+    for _ in range(size - 1):
+        election = connect(address).Election(path)
+        threads.append(threading.Thread(target=election.run, args=(lambda: None,)))
+        threads[-1].start()
+        while len(first.client.get_children(path)) <= len(threads):
+            time.sleep(0.001)
+    return lambda: (first.release(), [thread.join() for thread in threads])
+
+
+def lock(address, path, size):
+    mutex = connect(address).Lock(path)
+
+    def run():
+        for _ in range(size):
+            with mutex:
+                pass
+
+    return run
+
+
+works = {each.__name__: each for each in (reads, writes, watch, tree, handoff, lock)}
+for line in sys.stdin:
+    work, address, path, size = line.split()
+    timed = works[work](address, path, int(size))
+    started_at = time.perf_counter()
+    timed()
+    took_ms = (time.perf_counter() - started_at) * 1000
+    while clients:
+        client = clients.pop()
+        client.stop()
+        client.close()
+    print(took_ms, flush=True)

@@ -1,0 +1,46 @@
+/** What every client is timed on. Each takes a path that the runner has prepared, and a size. */
+export type Work = 'reads' | 'writes' | 'watch' | 'tree' | 'handoff' | 'lock';
+
+export const IN_FLIGHT = 256;
+export const PAYLOAD = Buffer.alloc(100, 'x');
+export const SESSION_TIMEOUT_MS = 30_000;
+
+/** Resolves with the milliseconds that the timed part took. */
+export type Timed = (address: string, path: string, size: number) => Promise<number>;
+
+export async function time(work: () => Promise<unknown>): Promise<number> {
+  const startedAt = performance.now();
+  await work();
+  return performance.now() - startedAt;
+}
+
+/** Makes `count` requests, `IN_FLIGHT` at a time, each lane on a node of its own. */
+export function inLanes(
+  path: string,
+  count: number,
+  request: (path: string) => Promise<unknown>,
+): Promise<number> {
+  let left = count;
+  const lane = async (_: unknown, index: number): Promise<void> => {
+    const node = `${path}/${index}`;
+    while (left-- > 0) await request(node);
+  };
+  return time(() => Promise.all(Array.from({ length: IN_FLIGHT }, lane)));
+}
+
+/** Writes `count` values, each once the watcher has seen the last. */
+export async function pingPong(
+  count: number,
+  watch: (seen: (value: string) => void) => void,
+  write: (value: string) => Promise<unknown>,
+): Promise<number> {
+  let onValue: (value: string) => void = () => {};
+  const sees = (wanted?: string): Promise<void> =>
+    new Promise((resolve) => (onValue = (value) => (wanted ?? value) === value && resolve()));
+  const ready = sees();
+  watch((value) => onValue(value));
+  await ready;
+  return time(async () => {
+    for (let n = 0; n < count; n++) await Promise.all([sees(String(n)), write(String(n))]);
+  });
+}
