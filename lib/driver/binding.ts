@@ -30,7 +30,7 @@ export interface Native {
   readonly client_id: string;
   readonly client_password: string;
   emit: (event: string, source: unknown, detail: unknown) => void;
-  init(config: Record<string, string | number | undefined>): unknown;
+  init(config: Record<string, string | number | boolean | undefined>): unknown;
   close(): void;
   add_auth(scheme: string, credentials: string, done: Completion): number;
   a_exists(path: string, watch: boolean, done: Completion<NativeStat>): number;

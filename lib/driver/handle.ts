@@ -3,9 +3,11 @@ import type { Host } from '../connect-string.js';
 import { MAX_INT32, type NodeEvent } from '../node.js';
 import { type Completion, createNative, type Native } from './binding.js';
 import { Code, SESSION_ELSEWHERE, SOCKET_CLOSED } from './result-codes.js';
-import { openPrivateSocket } from './socket.js';
+import { openPrivateSocket, type RawSocket } from './socket.js';
 
 const CONNECTED = 3;
+/** The request to close a session, under the id of a ping, whose reply the C client ignores. */
+const CLOSE_SESSION = Buffer.from('00000008fffffffefffffff5', 'hex');
 const NODE_EVENTS: ReadonlySet<string> = new Set(['created', 'deleted', 'changed', 'child']);
 
 export interface SessionKey {
@@ -43,7 +45,7 @@ export interface HandleListener {
 export class Handle {
   readonly #native = createNative();
   readonly #listener: HandleListener;
-  #breakSocket: (() => void) | undefined;
+  #socket: RawSocket | undefined;
   #open = true;
 
   constructor(listener: HandleListener) {
@@ -53,13 +55,15 @@ export class Handle {
 
   /** A failed attempt has no event: only a request queued after this call reveals it. */
   dial({ address, sessionTimeoutMs, auth, session }: Target): void {
-    this.#breakSocket = openPrivateSocket(() => {
+    this.#socket = openPrivateSocket(() => {
       this.#native.init({
         connect: `${address.name}:${address.port}`,
         timeout: sessionTimeoutMs,
         client_id: session?.id,
         client_password: session?.password,
         debug_level: 0,
+        // Otherwise it reads /dev/urandom after every reply, to shuffle our one address.
+        host_order_deterministic: true,
         // By default, a reply that takes over ten reads is treated as an expiry.
         response_counter_limit: MAX_INT32,
       });
@@ -102,13 +106,28 @@ export class Handle {
    * where `state` can outlive the socket.
    */
   abandon(): void {
-    if (this.#open && this.#native.state === CONNECTED) this.#breakSocket?.();
+    this.#liveSocket?.break();
     this.#end('disconnected');
   }
 
-  /** Blocks for one round trip. The server ignores it if it has other requests still to answer. */
+  /**
+   * Asks the server to end the session, after which it hangs up. No request may be in flight.
+   *
+   * The C client's own way blocks the event loop until the socket is readable, and then closes it.
+   * A watch event can make that happen first, and the server then drops the request.
+   */
   endSession(): void {
-    this.#end('expired');
+    const socket = this.#liveSocket;
+    if (!socket) return this.#end('disconnected');
+    try {
+      socket.write(CLOSE_SESSION);
+    } catch {
+      this.abandon();
+    }
+  }
+
+  get #liveSocket(): RawSocket | undefined {
+    return this.#open && this.#native.state === CONNECTED ? this.#socket : undefined;
   }
 
   #onNativeEvent(event: string, detail: unknown): void {

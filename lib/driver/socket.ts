@@ -1,4 +1,4 @@
-import { fstatSync, readdirSync } from 'node:fs';
+import { fstatSync, readdirSync, writeSync } from 'node:fs';
 import type Koffi from 'koffi';
 import { loadAddon } from './binding.js';
 
@@ -10,6 +10,12 @@ const SHUT_RDWR = 2;
 interface Libc {
   fcntl: (descriptor: number, command: number, type: 'int', argument: number) => number;
   shutdown: (descriptor: number, how: number) => number;
+}
+
+/** Use it only while the C client has the socket open: later its descriptor may be another's. */
+export interface RawSocket {
+  break(): void;
+  write(bytes: Buffer): void;
 }
 
 let loaded: Libc | undefined;
@@ -37,10 +43,8 @@ function inheritableSockets(): number[] {
  * Runs `open`, and marks the socket that it opened close-on-exec. Otherwise a child process would
  * inherit it, and after a disconnect the child's copy would keep a dead entry in our event loop,
  * which then spins for ever. The binding does not reveal its descriptor, hence the search.
- *
- * @returns A function that breaks the connection. Call it only while the socket is still open.
  */
-export function openPrivateSocket(open: () => void): (() => void) | undefined {
+export function openPrivateSocket(open: () => void): RawSocket | undefined {
   if (process.platform === 'win32') return void open();
   const before = inheritableSockets();
   open();
@@ -48,5 +52,8 @@ export function openPrivateSocket(open: () => void): (() => void) | undefined {
   for (const fd of opened) libc().fcntl(fd, F_SETFD, 'int', FD_CLOEXEC);
   const [ours, ambiguous] = opened;
   if (ours === undefined || ambiguous !== undefined) return undefined;
-  return () => void libc().shutdown(ours, SHUT_RDWR);
+  return {
+    break: () => void libc().shutdown(ours, SHUT_RDWR),
+    write: (bytes) => void writeSync(ours, bytes),
+  };
 }

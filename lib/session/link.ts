@@ -143,18 +143,26 @@ export class Link {
       () => this.#lose('no server answered within the session timeout'),
       Math.max(0, previous.timeoutMs - previous.silenceMs),
     );
-    const resumed = await this.#dial(previous).finally(() => clearTimeout(timer));
-    if (resumed === 'expired') {
-      this.#lose('the ensemble expired it');
-    } else if (previous.signal.aborted) {
+    const resumed = await this.#resume(previous).finally(() => clearTimeout(timer));
+    if (resumed) return resumed;
+    this.#lose('the ensemble expired it');
+    return this.#openSession(() => this.#dial(undefined));
+  }
+
+  /** `undefined` once a server has said that the session is gone. */
+  async #resume(session: Session): Promise<Connection | undefined> {
+    for (;;) {
+      const dialled = await this.#dial(session);
+      if (dialled === 'expired') return undefined;
+      const { connection } = dialled;
+      if (!session.signal.aborted) {
+        session.resumeOn(connection);
+        return connection;
+      }
       // We gave it up, but the ensemble kept it. Ending it removes its nodes at once, and stops a
       // delayed write of it from landing after the next session's.
-      resumed.connection.endSession();
-    } else {
-      previous.resumeOn(resumed.connection);
-      return resumed.connection;
+      await this.#endSession(connection);
     }
-    return this.#openSession(() => this.#dial(undefined));
   }
 
   async #openSession(dial: () => Promise<Dialled>): Promise<Connection> {
@@ -208,7 +216,7 @@ export class Link {
     this.#connection?.probeQuorum(true).catch(() => {});
   }
 
-  /** The server drops a close that comes behind unanswered requests, so those are awaited. */
+  /** Requests that were already made are answered first. */
   async #endSession(connection: Connection): Promise<void> {
     let drained = false;
     const drain = connection.probeQuorum(false).then(
@@ -216,8 +224,11 @@ export class Link {
       () => {},
     );
     await this.#whileAnswering(drain);
-    if (drained) connection.endSession();
-    else connection.abandon();
+    if (drained) {
+      connection.endSession();
+      await this.#whileAnswering(connection.ended);
+    }
+    connection.abandon();
     // The requests that this has failed settle before `close` does.
     await new Promise(setImmediate);
   }

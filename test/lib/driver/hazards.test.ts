@@ -146,6 +146,22 @@ describe('the driver', () => {
     assert.equal((await writes).at(-1).version, 1000);
   });
 
+  it('removes them too while watch events are arriving', async () => {
+    const observer = await connect();
+    const paths = range(300).map((n) => `/noise/${n}`);
+    await Promise.all(paths.map((path) => observer.setData(path, '')));
+    for (let round = 0; round < 20; round++) {
+      const state = await connect();
+      await state.create('/e', '', { mode: 'ephemeral' });
+      await Promise.all(paths.map((path) => state.exists(path, { watch: true })));
+      const [remains] = await Promise.all([
+        state.close().then(() => observer.exists('/e')),
+        ...paths.map((path) => observer.setData(path, '')),
+      ]);
+      assert.equal(remains, false);
+    }
+  });
+
   it('settles everything on closing a silent link, and lets the process exit', async () => {
     const proxy = closing(await shared.zk.proxy());
     const client = startFixture('closing-client.js', { address: address(proxy) });
