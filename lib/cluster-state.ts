@@ -9,7 +9,7 @@ import type { Connection } from './driver/connection.js';
 import { InvalidPathError } from './errors.js';
 import { type Inspection, inspectClient } from './inspection.js';
 import { ANY_VERSION, type Data, NO_DATA, type Stat, toBytes, type ZNode } from './node.js';
-import { createNode, ensurePath, protectedName } from './operations/create.js';
+import { createNode, ensurePath, isPresent, protectedName } from './operations/create.js';
 import { deleteOne, deleteTree } from './operations/delete.js';
 import { KeptNodes } from './operations/kept-nodes.js';
 import { overwrite, setData, update, type Updater } from './operations/write.js';
@@ -106,8 +106,7 @@ export class ClusterState extends Closeable {
   async mkdirs(path: string, options: WaitOptions = {}): Promise<void> {
     path = normalizePath(path);
     await this.#client.call('mkdirs', path, checkOptions(options, ['signal']), async (call) => {
-      const exists = await call.read((connection) => connection.exists(path));
-      if (!exists) await ensurePath(this.#client, call, path);
+      if (!(await isPresent(call, path))) await ensurePath(this.#client, call, path);
     });
   }
 

@@ -100,6 +100,11 @@ export class Handle {
     if (refusal !== Code.OK) setImmediate(deliver, refusal);
   }
 
+  /** Never call this from a native callback. */
+  cork(isCorked: boolean): void {
+    this.#liveSocket?.cork(isCorked);
+  }
+
   /**
    * Drops the connection and leaves the session alive. On a live socket the C client would end the
    * session, and block for 1.5 s if the link is silent. Never call this from a native callback,
@@ -119,6 +124,7 @@ export class Handle {
   endSession(): void {
     const socket = this.#liveSocket;
     if (!socket) return this.#end('disconnected');
+    socket.cork(false);
     try {
       socket.write(CLOSE_SESSION);
     } catch {

@@ -6,6 +6,8 @@ import { Code, ConnectionLoss, errorFor, QUORUM_OUTCOMES } from './result-codes.
 /** A heartbeat waits behind what is in flight, so a burst of calls queues here instead. */
 const MAX_REQUESTS_IN_FLIGHT = 256;
 const MAX_BYTES_IN_FLIGHT = 1 << 20;
+/** With this many requests at the server, it loses nothing by getting the next ones in a batch. */
+const BUSY_SERVER_REQUESTS = 32;
 /** No usual socket buffer is smaller than this. */
 const LARGE_REQUEST_BYTES = 4096;
 
@@ -40,6 +42,9 @@ export class Pipeline {
   readonly #waiting = new Fifo<() => void>();
   #inFlight = 0;
   #bytesInFlight = 0;
+  /** The requests in flight that the corked socket may still be holding. */
+  #corked = 0;
+  #isFlushDue = false;
 
   constructor(handle: Handle, onAnswer: AnswerListener) {
     this.#handle = handle;
@@ -72,6 +77,8 @@ export class Pipeline {
     reject: (error: Error) => void,
   ): void {
     const bytes = request.path.length + (request.dataBytes ?? 0);
+    if (this.#corked++ === 0) this.#handle.cork(true);
+    this.#flushSoon();
     if (bytes > LARGE_REQUEST_BYTES) this.#provokeReply();
     const sent = now();
     this.#inFlight++;
@@ -79,6 +86,7 @@ export class Pipeline {
     this.#handle.submit<A, B>(request.send, (code, a, b) => {
       this.#inFlight--;
       this.#bytesInFlight -= bytes;
+      if (this.#corked > 0) this.#flushSoon();
       const found = code === Code.OK;
       const absent = code === Code.NO_NODE && request.optional;
       const error = found || absent ? undefined : errorFor(code, request.path, request.isWrite);
@@ -90,6 +98,24 @@ export class Pipeline {
       while (this.#hasRoom && this.#waiting.size > 0) this.#waiting.shift()?.();
     });
   }
+
+  /**
+   * The C client sends each request as two packets, and each wakes the server. So a turn's requests
+   * leave together at its end, and in larger batches while the server has others to answer.
+   */
+  #flushSoon(): void {
+    if (this.#isFlushDue) return;
+    this.#isFlushDue = true;
+    process.nextTick(this.#flush);
+  }
+
+  readonly #flush = (): void => {
+    this.#isFlushDue = false;
+    const atServer = this.#inFlight - this.#corked;
+    if (atServer >= BUSY_SERVER_REQUESTS && this.#corked < BUSY_SERVER_REQUESTS) return;
+    this.#corked = 0;
+    this.#handle.cork(false);
+  };
 
   /**
    * The binding asks to hear that its socket is writable only after a reply or a timer. Without a

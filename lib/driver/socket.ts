@@ -2,20 +2,27 @@ import { fstatSync, readdirSync, writeSync } from 'node:fs';
 import type Koffi from 'koffi';
 import { loadAddon } from './binding.js';
 
+const DESCRIPTORS = process.platform === 'linux' ? '/proc/self/fd' : '/dev/fd';
 const F_GETFD = 1;
 const F_SETFD = 2;
 const FD_CLOEXEC = 1;
 const SHUT_RDWR = 2;
+const IPPROTO_TCP = 6;
+const TCP_CORK = 3;
+const [OFF, ON] = [Int32Array.of(0), Int32Array.of(1)];
 
 interface Libc {
   fcntl: (descriptor: number, command: number, type: 'int', argument: number) => number;
   shutdown: (descriptor: number, how: number) => number;
+  setsockopt: (descriptor: number, level: number, name: number, to: Int32Array, size: 4) => number;
 }
 
 /** Use it only while the C client has the socket open: later its descriptor may be another's. */
 export interface RawSocket {
   break(): void;
   write(bytes: Buffer): void;
+  /** While corked, Linux gathers writes into whole packets, for 200 ms at most. */
+  cork(isCorked: boolean): void;
 }
 
 let loaded: Libc | undefined;
@@ -27,12 +34,13 @@ function libc(): Libc {
   return (loaded = {
     fcntl: library.func('int fcntl(int, int, ...)'),
     shutdown: library.func('int shutdown(int, int)'),
+    setsockopt: library.func('int setsockopt(int, int, int, void *, int)'),
   });
 }
 
 /** Node marks every descriptor of its own close-on-exec, so these belong to native code. */
 function inheritableSockets(): number[] {
-  return readdirSync('/dev/fd')
+  return readdirSync(DESCRIPTORS)
     .map(Number)
     .filter(
       (fd) => fd > 2 && libc().fcntl(fd, F_GETFD, 'int', 0) === 0 && fstatSync(fd).isSocket(),
@@ -55,5 +63,9 @@ export function openPrivateSocket(open: () => void): RawSocket | undefined {
   return {
     break: () => void libc().shutdown(ours, SHUT_RDWR),
     write: (bytes) => void writeSync(ours, bytes),
+    cork: (isCorked) => {
+      if (process.platform !== 'linux') return;
+      libc().setsockopt(ours, IPPROTO_TCP, TCP_CORK, isCorked ? ON : OFF, 4);
+    },
   };
 }

@@ -95,11 +95,18 @@ export async function ensurePath(
     } catch (error) {
       if (error instanceof NodeExistsError) return;
       // The server checks the parent's ACL before it looks for the node.
-      if (error instanceof NoAuthError && (await call.read((c) => c.exists(path)))) return;
+      if (error instanceof NoAuthError && (await isPresent(call, path))) return;
       if (!(error instanceof NoNodeError) || path === '/') throw error;
       await ensurePath(client, call, parentPath(path), containers - 1);
     }
   }
+}
+
+/** Recent servers refuse `exists` on a node that may not be read, which shows that it is there. */
+export function isPresent(call: Call, path: string): Promise<boolean> {
+  return call
+    .read((connection) => connection.exists(path))
+    .then(Boolean, (error: unknown) => error instanceof NoAuthError || Promise.reject(error));
 }
 
 /** What lies above the chroot belongs to others too, so it stays open. */

@@ -11,6 +11,7 @@ import {
   OutcomeUnknownError,
 } from '../errors.js';
 import { ANY_VERSION, type Data, type Stat, toBytes } from '../node.js';
+import { abortable } from '../waiting.js';
 import { createNode } from './create.js';
 import { setIfVersion } from './versioned.js';
 
@@ -80,7 +81,12 @@ export async function update(
   const { path } = call;
   for (;;) {
     const old = await call.read((connection) => connection.get(path));
-    const data = toBytes(await updater(old && Buffer.from(old.data)), path);
+    const next = updater(old && Buffer.from(old.data));
+    // An updater that never settles must not hold up the later updates of the path for ever.
+    const data = toBytes(
+      await (next instanceof Promise ? abortable(next, call.signal) : next),
+      path,
+    );
     client.checkSize(path, data.length);
     const write = (): Promise<unknown> =>
       old

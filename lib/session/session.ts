@@ -1,6 +1,7 @@
 import type { Connection } from '../driver/connection.js';
 import type { SessionKey } from '../driver/handle.js';
 import type { Instant } from '../driver/pipeline.js';
+import { onAbort } from '../waiting.js';
 import { Lease } from './lease.js';
 
 /** One ZooKeeper session, which outlives its connections. */
@@ -19,6 +20,8 @@ export class Session {
     this.key = key;
     this.timeoutMs = timeoutMs;
     this.lease = new Lease(timeoutMs, opened, probe);
+    // Keeps the shared listener in place, which each lock cycle would otherwise add and remove.
+    onAbort([this.signal], () => {});
   }
 
   /** Aborts with `SessionLostError` or `ClosedError`. */

@@ -79,7 +79,7 @@ export class DefaultLeaderElectionService extends Closeable implements LeaderEle
 
   hasLeadership(sessionId: string): boolean {
     const grant = this.#grant;
-    return grant !== undefined && grant.sessionId === sessionId && !grant.term.signal.aborted;
+    return grant !== undefined && grant.sessionId === sessionId && !grant.term.isOver;
   }
 
   /** It never rejects: a failure goes to `handleError`, and publishing is tried again. */

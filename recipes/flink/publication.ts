@@ -56,7 +56,7 @@ export class Publication {
       },
       error: report,
     });
-    const stopListening = onAbort([term.signal], (reason) => this.#ended.abort(reason));
+    const stopListening = term.onEnd((reason) => this.#ended.abort(reason));
     onAbort([this.#ended.signal], () => {
       stopListening();
       this.#watch.unsubscribe();
@@ -105,7 +105,7 @@ export class Publication {
     const path = this.#path;
     for (;;) {
       const node = await call.read((connection) => connection.get(path));
-      if (this.#term.signal.aborted) return;
+      if (this.#term.isOver) return;
       const data = this.#data;
       if (!node) {
         const { acl } = this.#client.settings;

@@ -13,7 +13,6 @@ import {
   onAbort,
   sleep,
   type WaitOptions,
-  whenAborted,
   withScope,
 } from '../../lib/waiting.js';
 import { ErrorStream } from '../support/error-stream.js';
@@ -97,7 +96,7 @@ export class LeaderLatch extends Closeable {
   /** @internal */
   get term(): Term | undefined {
     const term = this.#current?.term;
-    return term?.signal.aborted ? undefined : term;
+    return term?.isOver ? undefined : term;
   }
 
   /** The current term or `undefined`, then each change. */
@@ -213,15 +212,15 @@ export class LeaderLatch extends Closeable {
   }
 
   async #lead(term: Term): Promise<void> {
-    if (term.signal.aborted) return;
+    if (term.isOver) return;
     const leadership = Object.freeze({ token: term.token, signal: term.signal });
     // Queued, so that a subscriber which ends the term cannot make the next see the end first.
     const announce = (value?: Leadership): unknown =>
       queueScheduler.schedule(() => this.#announced.next(value));
     this.#current = { term, leadership };
-    onAbort([term.signal], () => announce(undefined));
+    term.onEnd(() => announce(undefined));
     announce(leadership);
     this.#changed.notify();
-    await whenAborted(term.signal);
+    await new Promise((resolve) => term.onEnd(resolve));
   }
 }

@@ -1,7 +1,7 @@
 import { Closeable } from '../../lib/closeable.js';
-import { whenAborted, withScope } from '../../lib/waiting.js';
+import { onAbort, whenAborted } from '../../lib/waiting.js';
 import { Lifetime } from '../support/lifetime.js';
-import { checkedSignal } from '../tickets/term.js';
+import { Ending } from '../tickets/ending.js';
 import type { LeaderLatch, Leadership } from './leader-latch.js';
 
 /** A task that keeps failing rejoins ever later, or a lone contender would spin. */
@@ -35,13 +35,14 @@ export class LeaderTask extends Closeable {
 
   async #runEachTerm(): Promise<void> {
     const { signal: stopped } = this.#lifetime;
-    for (;;) {
+    while (!stopped.aborted) {
       const leadership = await this.latch.awaitLeadership({ signal: stopped });
-      await withScope([leadership.signal, stopped], async (scope) => {
-        const signal = checkedSignal(scope, () => leadership.signal.aborted);
-        if (!signal.aborted) await this.#run({ token: leadership.token, signal });
-        await whenAborted(signal);
-      });
+      const run: Ending = new Ending(
+        () => leadership.signal.aborted && run.end(leadership.signal.reason),
+      );
+      onAbort([leadership.signal, stopped], (reason) => run.end(reason));
+      if (!run.isOver) await this.#run({ token: leadership.token, signal: run.signal });
+      await whenAborted(run.signal);
     }
   }
 

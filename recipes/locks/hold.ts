@@ -1,7 +1,6 @@
 import { Closeable } from '../../lib/closeable.js';
 import { warn } from '../../lib/diagnostics.js';
 import { ClosedError } from '../../lib/errors.js';
-import { onAbort } from '../../lib/waiting.js';
 import type { Term } from '../tickets/term.js';
 import type { Ticket } from '../tickets/ticket.js';
 
@@ -9,8 +8,7 @@ import type { Ticket } from '../tickets/ticket.js';
 export class Hold extends Closeable {
   /** Greater than that of every earlier hold which excluded this one. */
   readonly token: bigint;
-  /** Aborts on release, and on loss before anybody else can hold. */
-  readonly signal: AbortSignal;
+  readonly #term: Term;
   readonly #ticket: Ticket;
 
   /** @internal */
@@ -18,16 +16,21 @@ export class Hold extends Closeable {
     super();
     this.#ticket = ticket;
     this.token = term.token;
-    this.signal = term.signal;
-    onAbort([term.signal], (reason) => {
+    this.#term = term;
+    term.onEnd((reason) => {
       // After a lapse the node may have survived, and would block everyone for a holder that left.
       if (!(reason instanceof ClosedError)) queueMicrotask(() => void ticket.leave().catch(warn));
     });
   }
 
+  /** Aborts on release, and on loss before anybody else can hold. */
+  get signal(): AbortSignal {
+    return this.#term.signal;
+  }
+
   /** Computed at each read, as `LeaderLatch.isLeader` is. */
   get isHeld(): boolean {
-    return !this.signal.aborted;
+    return !this.#term.isOver;
   }
 
   release(): Promise<void> {

@@ -49,7 +49,7 @@ export abstract class Lock {
     const hold = await this.acquire(options);
     try {
       const result = await work(hold);
-      if (!hold.isClosed) hold.signal.throwIfAborted();
+      if (!hold.isClosed && !hold.isHeld) throw hold.signal.reason;
       return result;
     } finally {
       await hold.release();
@@ -78,7 +78,7 @@ export class QueuedLock extends Lock {
   /** @internal */
   protected take(signal: AbortSignal | undefined, waits: boolean): Promise<Hold | undefined> {
     return withTicket(this.#client, this.#line, signal, async (ticket) => {
-      ticket.signal.throwIfAborted();
+      ticket.throwIfOver();
       if (ticket.isBlocked && !waits) return void (await ticket.leave());
       await ticket.waitForTurn(signal);
       return new Hold(ticket, await ticket.nextTerm(signal));

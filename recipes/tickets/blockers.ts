@@ -1,7 +1,7 @@
 import type { Client } from '../../lib/client.js';
 import { childPath } from '../../lib/paths.js';
 import type { Session } from '../../lib/session/session.js';
-import { blockersOf, foreignNode, type Line } from './line.js';
+import { foreignNode, type Line, nearestBlockers } from './line.js';
 import { NodeGuard } from './node-guard.js';
 
 /** Curator downgrades a write lock by adding a reader in the writer's place, ahead of the waiters. */
@@ -35,15 +35,16 @@ export class Blockers {
   }
 
   learn(names: readonly string[]): void {
-    const all = blockersOf(this.line, this.own, names);
-    const nearest = all.slice(this.line.standsBy ? -2 : -1);
+    const watched = this.line.standsBy ? 2 : 1;
+    const found = nearestBlockers(this.line, this.own, names, watched + 1);
+    const nearest = found.slice(0, watched);
     for (const [name, guard] of this.#nearest) {
       if (nearest.includes(name)) continue;
       guard?.stop();
       this.#nearest.delete(name);
     }
     for (const name of nearest) this.#nearest.set(name, this.#nearest.get(name));
-    this.#mayBeOthers = all.length > nearest.length;
+    this.#mayBeOthers = found.length > watched;
     this.needsListing = false;
   }
 

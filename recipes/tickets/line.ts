@@ -34,9 +34,9 @@ const SEQUENCE = /\d{10}$/;
  * server repeats that one or goes negative: all such tickets came after every other.
  */
 export function sequenceOf(name: string): number | undefined {
-  if (WRAPPED.test(name)) return MAX_INT32;
-  const digits = SEQUENCE.exec(name)?.[0];
-  return digits === undefined ? undefined : Math.min(Number(digits), MAX_INT32);
+  const tail = name.slice(-12);
+  if (WRAPPED.test(tail)) return MAX_INT32;
+  return SEQUENCE.test(tail) ? Math.min(Number(tail.slice(-10)), MAX_INT32) : undefined;
 }
 
 export function inArrivalOrder(names: readonly string[]): string[] {
@@ -49,14 +49,23 @@ export function inArrivalOrder(names: readonly string[]): string[] {
     .map(({ name }) => name);
 }
 
-/** Those that keep `own` waiting, the nearest last. */
-export function blockersOf(line: Line, own: string, names: readonly string[]): string[] {
+/** The `count` nearest of those that keep `own` waiting, nearest first. Long lines are not sorted. */
+export function nearestBlockers(
+  line: Line,
+  own: string,
+  names: readonly string[],
+  count: number,
+): string[] {
   const place = sequenceOf(own) ?? MAX_INT32;
-  return inArrivalOrder(
-    names.filter(
-      (name) => name !== own && (sequenceOf(name) ?? Infinity) <= place && line.isBlockedBy(name),
-    ),
-  );
+  const nearest: { name: string; sequence: number }[] = [];
+  for (const name of names) {
+    const sequence = sequenceOf(name) ?? Infinity;
+    if (sequence > place || sequence <= (nearest[count - 1]?.sequence ?? -1)) continue;
+    if (name === own || !line.isBlockedBy(name)) continue;
+    nearest.push({ name, sequence });
+    nearest.sort((a, b) => b.sequence - a.sequence).splice(count);
+  }
+  return nearest.map(({ name }) => name);
 }
 
 /** Refuses to queue where the order of arrival cannot be told. */

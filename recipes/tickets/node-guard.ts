@@ -14,6 +14,7 @@ export interface GuardListener {
  */
 export class NodeGuard {
   readonly #stopListening: () => void;
+  readonly #firstRead: NodeJS.Immediate;
   #isActive = true;
   /** False while the node may have gone unnoticed, from a reconnection until it is read again. */
   isCurrent = true;
@@ -41,11 +42,13 @@ export class NodeGuard {
       if (type === 'rearm') this.isCurrent = false;
       read();
     });
-    read();
+    // A lock that is released in the turn of its grant then costs neither a read nor an event.
+    this.#firstRead = setImmediate(read);
   }
 
   stop(): void {
     this.#isActive = false;
+    clearImmediate(this.#firstRead);
     this.#stopListening();
   }
 }

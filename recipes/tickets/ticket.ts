@@ -13,17 +13,20 @@ import { baseName, childPath } from '../../lib/paths.js';
 import type { Session } from '../../lib/session/session.js';
 import { abortable, Notifier, onAbort, type Signals } from '../../lib/waiting.js';
 import { Blockers } from './blockers.js';
+import { Ending } from './ending.js';
 import { checkLine, type Line } from './line.js';
 import { NodeGuard } from './node-guard.js';
-import { startTerm, type Term } from './term.js';
+import { Term } from './term.js';
 
-/** A place in a line: an ephemeral sequential node, which lives and dies with one session. */
-export class Ticket {
+/**
+ * A place in a line: an ephemeral sequential node of one session. It ends when it leaves, is
+ * deleted, loses its session, or cannot follow the line.
+ */
+export class Ticket extends Ending {
   readonly path: string;
   readonly #client: Client;
   readonly #line: Line;
   readonly #session: Session;
-  readonly #ended = new AbortController();
   readonly #changed = new Notifier();
   #self: NodeGuard | undefined;
   #token: bigint | undefined;
@@ -31,16 +34,17 @@ export class Ticket {
   #leaving: Promise<void> | undefined;
 
   private constructor(client: Client, line: Line, session: Session, path: string) {
+    super();
     this.#client = client;
     this.#line = line;
     this.#session = session;
     this.path = path;
     this.#blockers = new Blockers(client, session, line, baseName(path), {
       changed: () => this.#changed.notify(),
-      failed: (error) => this.#ended.abort(error),
+      failed: (error) => this.end(error),
     });
-    const stopListening = onAbort([session.signal], (reason) => this.#ended.abort(reason));
-    onAbort([this.signal], () => {
+    const stopListening = onAbort([session.signal], (reason) => this.end(reason));
+    this.onEnd(() => {
       stopListening();
       this.#self?.stop();
       this.#blockers.stop();
@@ -82,14 +86,9 @@ export class Ticket {
     return ticket;
   }
 
-  /** Aborts when the ticket has left, was deleted, lost its session, or cannot follow the line. */
-  get signal(): AbortSignal {
-    return this.#ended.signal;
-  }
-
   /** Whether it ended against its owner's will, so that queueing again makes sense. */
   get wasLost(): boolean {
-    return [NoNodeError, SessionLostError].some((kind) => this.signal.reason instanceof kind);
+    return [NoNodeError, SessionLostError].some((kind) => this.reason instanceof kind);
   }
 
   get isBlocked(): boolean {
@@ -120,7 +119,7 @@ export class Ticket {
       if (this.#token === undefined || !this.#self?.isCurrent) {
         await this.#changed.wait(this.signal, ...signals);
       } else if (lease.isComfortable || (isRenewed && lease.remainingMs > 0)) {
-        return startTerm(this.#session, this.#line.path, this.#token, this.signal);
+        return new Term(this.#session, this.#line.path, this.#token, this);
       } else {
         isRenewed = await lease.nextRenewal(this.signal, ...signals);
       }
@@ -130,7 +129,7 @@ export class Ticket {
   /** Ends any term at once, and only then deletes the node. In an outage, that happens later. */
   leave(): Promise<void> {
     const { path } = this;
-    this.#ended.abort(new ClosedError(`Released ${this.#line.path}`, { path: this.#line.path }));
+    this.end(new ClosedError(`Released ${this.#line.path}`, { path: this.#line.path }));
     return (this.#leaving ??= this.#client.link.linger(
       this.#client.persist('leave', path, { session: this.#session }, (call) =>
         deleteIfVersion(call, path, ANY_VERSION),
@@ -143,6 +142,9 @@ export class Ticket {
     signal?: AbortSignal,
   ): Promise<void> {
     const name = baseName(this.path);
+    const first = await (early && signal ? abortable(early, signal) : early);
+    const listing = first?.names.includes(name) ? first : await this.#list([signal]);
+    checkLine(this.#line, name, listing.names);
     this.#throwIfOver([signal]);
     this.#self = new NodeGuard(this.#client, this.#session, this.path, {
       seen: ({ czxid }) => {
@@ -150,11 +152,8 @@ export class Ticket {
         this.#changed.notify();
       },
       gone: () => this.#endAsDeleted(),
-      failed: (error) => this.#ended.abort(error),
+      failed: (error) => this.end(error),
     });
-    const first = early && (await abortable(early, this.signal, signal));
-    const listing = first?.names.includes(name) ? first : await this.#list([signal]);
-    checkLine(this.#line, name, listing.names);
     // Alone in line, the last change of children is no older than our node, and older than any that
     // comes after us. That makes it a token, one round trip before our own node has been read.
     if (listing.names.length === 1) this.#token ??= listing.stat.pzxid;
@@ -172,16 +171,17 @@ export class Ticket {
     );
     if (listing?.names.includes(baseName(this.path))) return listing;
     this.#endAsDeleted();
-    throw this.signal.reason;
+    throw this.reason;
   }
 
   #endAsDeleted(): void {
     const { path } = this;
-    this.#ended.abort(new NoNodeError(`Somebody deleted ${path}`, { path }));
+    this.end(new NoNodeError(`Somebody deleted ${path}`, { path }));
   }
 
   #throwIfOver(signals: Signals): void {
-    for (const signal of [...signals, this.signal]) signal?.throwIfAborted();
+    for (const signal of signals) signal?.throwIfAborted();
+    this.throwIfOver();
   }
 }
 

@@ -15,9 +15,10 @@ import {
 import { ensureServer, installPackages } from '../support/system-packages.js';
 import { IN_FLIGHT, PAYLOAD } from './work.js';
 
-const WARM_UPS = 3;
+/** The short works need more turns before the JVM and V8 have compiled them. */
+const warmUpsFor = (request: string): number => (/^(reads|writes|tree)/.test(request) ? 2 : 12);
 const { values } = parseArgs({
-  options: { rounds: { type: 'string', default: '9' }, only: { type: 'string', default: '' } },
+  options: { rounds: { type: 'string', default: '7' }, only: { type: 'string', default: '' } },
 });
 const rounds = checkInteger('--rounds', Number(values.rounds), 1);
 const isWanted = (label: string): boolean => label.includes(values.only);
@@ -55,8 +56,8 @@ async function plantTree(path: string, folders: number, leaves: number): Promise
 /** Takes turns, each round starting with the next, and gives the median of each. */
 async function medians(
   turns: (() => Promise<string>)[],
-  count = rounds,
-  warmUps = WARM_UPS,
+  count: number,
+  warmUps: number,
 ): Promise<number[]> {
   const samples = turns.map((take) => ({ take, figures: [] as number[] }));
   for (let round = 0; round < warmUps + count; round++) {
@@ -105,7 +106,7 @@ async function compare(): Promise<void> {
     const [own = NaN, ...others] = await medians(
       turns,
       rounds,
-      label.includes('latency') ? 1 : WARM_UPS,
+      label.includes('latency') ? 0 : warmUpsFor(request),
     );
     const cells = [own, ...others].map((ms) => (Number.isNaN(ms) ? 'none' : ms.toFixed(0)));
     row(label, ...cells, (own / Math.min(...others.filter(Boolean))).toFixed(2));
@@ -122,8 +123,13 @@ async function scale(): Promise<void> {
     ['Leadership down a line of 100 or 1,000 (ms)', 'handoff', '/line 100', '/line 1000', 1],
     ['Its memory, with a session each (MB)', 'lineBytes', '/line 100', '/line 1000', 1e6],
   ] as const) {
-    const turns = [small, large].map((size) => () => ours(`${work} ${zk.connectString} ${size}`));
-    const [one = NaN, ten = NaN] = await medians(turns, 3, 1);
+    // Memory is measured in a new process, where no earlier run has left any to be freed.
+    const isMemory = unit > 1;
+    const turns = [small, large].map((size) => () => {
+      const peer = isMemory ? nodePeer('ours') : ours;
+      return peer(`${work} ${zk.connectString} ${size}`).finally(() => isMemory && peer.close());
+    });
+    const [one = NaN, ten = NaN] = await (isMemory ? medians(turns, 1, 0) : medians(turns, 3, 1));
     row(label, (one / unit).toFixed(1), (ten / unit).toFixed(1), (ten / one).toFixed(1));
   }
 }

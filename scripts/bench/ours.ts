@@ -22,8 +22,12 @@ function withState(
   };
 }
 
-function heapBytes(): number {
-  globalThis.gc?.();
+/** Closed handles are freed a turn after they are collected. */
+async function heapBytes(): Promise<number> {
+  for (let round = 0; round < 3; round++) {
+    globalThis.gc?.();
+    await new Promise(setImmediate);
+  }
   const { heapUsed, arrayBuffers } = process.memoryUsage();
   return heapUsed + arrayBuffers;
 }
@@ -88,14 +92,14 @@ export const ours: Record<Work | 'treeArmed' | 'treeBytes' | 'lineBytes', Timed>
     }),
   ),
   treeBytes: withState(async (state, path) => {
-    const before = heapBytes();
+    const before = await heapBytes();
     state.watchTree(path).subscribe();
     await loaded(state, path);
     while (state.inspect().requestsInFlight > 0) await state.exists('/');
-    return heapBytes() - before;
+    return (await heapBytes()) - before;
   }),
-  lineBytes(address, path, size) {
-    const before = heapBytes();
-    return withLine(address, path, size, () => Promise.resolve(heapBytes() - before));
+  async lineBytes(address, path, size) {
+    const before = await heapBytes();
+    return withLine(address, path, size, async () => (await heapBytes()) - before);
   },
 };

@@ -123,6 +123,14 @@ describe('ClusterState', () => {
     assert.equal(await state.exists('/u'), false);
   });
 
+  it('is not held up by an updater that never settles', async () => {
+    const stuck = state.update('/u', () => new Promise(() => {}), {
+      signal: AbortSignal.timeout(50),
+    });
+    await Promise.all([assert.rejects(stuck), state.update('/u', () => 'next')]);
+    assert.equal(text(await state.getData('/u')), 'next');
+  });
+
   it('lets the later of two writes win, also on a missing node', async () => {
     await Promise.all(range(50).map((n) => state.setData('/deep/er/x', String(n))));
     assert.equal(text(await state.getData('/deep/er/x')), '49');

@@ -9,7 +9,7 @@ import {
   Semaphore,
   SessionLostError,
 } from 'zk-cluster-state';
-import { blockersOf, exclusiveLine } from '../../../dist/recipes/tickets/line.js';
+import { exclusiveLine, nearestBlockers } from '../../../dist/recipes/tickets/line.js';
 import { connect, connectViaProxy, shared, T } from '../../support/context.js';
 import { countUnder, frontTicket } from '../../support/recipes.js';
 import {
@@ -278,7 +278,7 @@ describe('locks', () => {
       'a-lock-2147483645',
       'e-lock-2147483647',
     ];
-    assert.deepEqual(blockersOf(line, 'a-lock-2147483645', names), []);
-    assert.deepEqual(blockersOf(line, 'b-lock-2147483646', names), ['a-lock-2147483645']);
+    assert.deepEqual(nearestBlockers(line, 'a-lock-2147483645', names, 9), []);
+    assert.deepEqual(nearestBlockers(line, 'b-lock-2147483646', names, 9), ['a-lock-2147483645']);
   });
 });
