@@ -3,7 +3,7 @@ import { quote } from '../../lib/checks.js';
 import { ignoring, InvalidDataError, NoAuthError } from '../../lib/errors.js';
 import { childPath } from '../../lib/paths.js';
 
-/** Covers the escaping of names, the `@` subtrees and their records. See docs/stored-formats.md. */
+/** Covers the escaping of names, the `@` subtrees and their records. See docs/storm.md. */
 const FORMAT = '1';
 
 /** Records are plain JSON, so their format's version stands once, beside them. */
