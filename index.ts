@@ -47,7 +47,8 @@ export type { WaitOptions } from './lib/waiting.js';
 export type { TreeEvent } from './lib/watches/tree-watch.js';
 
 export { LeaderLatch } from './recipes/leader/leader-latch.js';
-export type { LatchOptions, Leadership, ResignOptions } from './recipes/leader/leader-latch.js';
+export type { LatchOptions } from './recipes/leader/leader-latch.js';
+export type { Leadership, ResignOptions } from './recipes/leader/leadership.js';
 export type { LeaderTask } from './recipes/leader/leader-task.js';
 export { Election } from './recipes/leader/election.js';
 export type { ElectionOptions, RoleMessage } from './recipes/leader/election.js';

@@ -26,6 +26,8 @@ export class HostProcess extends Closeable {
     super();
     this.#child = fork(new URL('./host/main.js', import.meta.url), {
       execArgv: [],
+      // Out of reach of Ctrl-C, so that the test still has its servers while it tidies up.
+      detached: true,
       stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
     });
     this.#child.on('message', (reply: HostReply) => this.#pending.get(reply.id)?.(reply));

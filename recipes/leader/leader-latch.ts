@@ -21,24 +21,12 @@ import { exclusiveLine, type Line } from '../tickets/line.js';
 import type { Term } from '../tickets/term.js';
 import { Ticket } from '../tickets/ticket.js';
 import { LeaderTask } from './leader-task.js';
+import type { Leadership, ResignOptions } from './leadership.js';
 import { readParticipants, watchLeader } from './participants.js';
-
-/** One term of office. */
-export interface Leadership {
-  /** Greater than every earlier leader's. Pass it to whatever the leader writes to. */
-  readonly token: bigint;
-  /** Aborts when the term ends, before anybody else can lead. */
-  readonly signal: AbortSignal;
-}
 
 export interface LatchOptions {
   /** What others see as this participant. Default `<hostname>:<pid>`. */
   id?: string;
-}
-
-export interface ResignOptions extends WaitOptions {
-  /** How long to stay out of the line. Default 0. */
-  rejoinAfterMs?: number;
 }
 
 /**

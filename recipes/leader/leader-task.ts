@@ -1,8 +1,13 @@
 import { Closeable } from '../../lib/closeable.js';
-import { onAbort, whenAborted } from '../../lib/waiting.js';
+import { onAbort, type WaitOptions, whenAborted } from '../../lib/waiting.js';
 import { Lifetime } from '../support/lifetime.js';
 import { Ending } from '../tickets/ending.js';
-import type { LeaderLatch, Leadership } from './leader-latch.js';
+import type { Leadership, ResignOptions } from './leadership.js';
+
+interface Latch {
+  awaitLeadership(options: WaitOptions): Promise<Leadership>;
+  resign(options: ResignOptions): Promise<void>;
+}
 
 /** A task that keeps failing rejoins ever later, or a lone contender would spin. */
 const FIRST_PAUSE_MS = 50;
@@ -16,7 +21,7 @@ export class LeaderTask extends Closeable {
 
   /** @internal */
   constructor(
-    private readonly latch: LeaderLatch,
+    private readonly latch: Latch,
     private readonly task: (leadership: Leadership) => unknown,
     private readonly report: (error: unknown) => void,
     latchClosed: AbortSignal,

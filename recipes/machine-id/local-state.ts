@@ -3,8 +3,9 @@ import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promise
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { checkNonEmpty } from '../../lib/checks.js';
+import { shape, wholeNumber } from '../support/json.js';
 import { type Instance, keyOf } from './instance.js';
-import { localStateFormat } from './stored-format.js';
+import { versioned } from './stored-format.js';
 
 /** What an instance remembers of its last run. It can raise a floor, but never grants an id. */
 export interface LocalState {
@@ -14,6 +15,14 @@ export interface LocalState {
   /** The latest time that this host's clock has shown. */
   readonly lastSeenAt: number;
 }
+
+const localStateFormat = versioned(
+  shape<LocalState>({
+    machineId: wholeNumber(),
+    reservedUntil: wholeNumber(),
+    lastSeenAt: wholeNumber(),
+  }),
+);
 
 export interface LocalStateStorage {
   get(namespace: string, instance: Instance): Promise<LocalState | undefined>;

@@ -2,7 +2,6 @@ import * as v from 'valibot';
 import { InvalidDataError } from '../../lib/errors.js';
 import { fromJson, parseWith, shape, STORED, wholeNumber } from '../support/json.js';
 import type { LayoutFields } from './layout.js';
-import type { LocalState } from './local-state.js';
 import type { Slot } from './slot.js';
 
 const VERSION = 1;
@@ -13,7 +12,7 @@ export interface Format<T> {
 }
 
 /** JSON with a version `v`. A later version is refused, as its fields may mean something else. */
-function versioned<T extends object>(schema: v.GenericSchema<unknown, T>): Format<T> {
+export function versioned<T extends object>(schema: v.GenericSchema<unknown, T>): Format<T> {
   return {
     encode: (value) => JSON.stringify({ v: VERSION, ...value }),
     decode(data, path) {
@@ -52,11 +51,3 @@ export const slotFormat = versioned(
 );
 
 export const ownerFormat = versioned(shape<{ machineId: number }>({ machineId: wholeNumber() }));
-
-export const localStateFormat = versioned(
-  shape<LocalState>({
-    machineId: wholeNumber(),
-    reservedUntil: wholeNumber(),
-    lastSeenAt: wholeNumber(),
-  }),
-);

@@ -74,9 +74,12 @@ export class Ticket extends Ending {
         },
       }),
     ).catch((error: unknown) => {
+      // The node went, with its session, before it could be given its ACL.
+      if (error instanceof NoNodeError) return undefined;
       // Whatever was made is being removed, so the outcome is known after all.
       throw error instanceof OutcomeUnknownError && error.cause ? error.cause : error;
     });
+    if (path === undefined) return Ticket.join(client, line, signal, patience);
     const ticket = new Ticket(client, line, session, path);
     await ticket.#survey(listing, signal).catch(async (error: unknown) => {
       if (ticket.wasLost && !signal?.aborted) return;

@@ -4,6 +4,7 @@ import { startProgram } from '../support/processes.js';
 
 function run(name, ZK_CONNECT = address()) {
   return startProgram(process.execPath, [`dist/scripts/${name}/main.js`], {
+    detached: true,
     env: { ...process.env, ZK_CONNECT },
   });
 }
@@ -28,6 +29,14 @@ describe('the demo', () => {
     // Its members share its output, so that closes only when they too have gone.
     assert.equal(await demo.exited, 130);
     assert.deepEqual([await state.getChildren('/'), demo.stderr], [[], '']);
+  });
+
+  it('cleans up after a Ctrl-C that reaches its whole process group', async () => {
+    const demo = run('demo', '');
+    await demo.heard((line) => line.startsWith('kill -9'));
+    process.kill(-demo.child.pid, 'SIGINT');
+    assert.equal(await demo.exited, 130);
+    assert.equal(demo.messages.at(-1), 'Cleaned up.');
   });
 
   it('says what is wrong with ZK_CONNECT', async () => {

@@ -25,11 +25,8 @@ function cleanUpAndExit(): void {
 process.on('message', (call: HostCall) => {
   void answer(call).then((reply) => process.send?.(reply, undefined, {}, () => {}));
 });
-process.on('disconnect', cleanUpAndExit);
-process.on('SIGTERM', cleanUpAndExit);
-process.on('SIGHUP', cleanUpAndExit);
-// Ctrl-C reaches the whole process group. The test decides when we go.
-process.on('SIGINT', () => {});
+for (const event of ['disconnect', 'SIGINT', 'SIGTERM', 'SIGHUP'])
+  process.on(event, cleanUpAndExit);
 process.on('uncaughtException', (error) => {
   process.emitWarning(error);
   cleanUpAndExit();

@@ -4,6 +4,7 @@ import {
   digestAclEntry,
   InvalidOptionError,
   LeaderLatch,
+  Mutex,
   NoAuthError,
   Perms,
 } from 'zk-cluster-state';
@@ -95,6 +96,16 @@ describe('auth and ACLs', () => {
     const [ticket] = await state.getChildren('/leader');
     const { data, stat } = await state.getNode(`/leader/${ticket}`);
     assert.deepEqual([text(data), stat.version, stat.aversion], ['ann', 0, 1]);
+  });
+
+  it('queues again when its session expires between creating a ticket and setting its ACL', async () => {
+    const { state, proxy } = await connectViaProxy({ ...as('ann'), acl: CREATOR_ONLY_ACL });
+    await proxy.loseRequest({ operation: 'setAcl', path: 'lock-', thenRefuse: true });
+    const acquiring = new Mutex(state, '/lock').acquire();
+    await reaches(state, 'suspended');
+    await proxy.expireSession();
+    await proxy.heal();
+    assert.equal((await acquiring).isHeld, true);
   });
 
   it('connects to a chroot in which it may not create, and fails a watch that it may not read', async () => {
