@@ -9,6 +9,8 @@ import { type HostProcess, type Remote, withNewHost } from './host-process.js';
 import { type Controls, RunningServer, type ServerOptions } from './zookeeper.js';
 
 const IDS = [1, 2, 3];
+const PATIENCE_MS = 8000;
+const HEALING_ROUNDS = 4;
 
 /** One of an ensemble's servers. */
 export class TestServer extends RunningServer {
@@ -79,24 +81,44 @@ export class TestEnsemble extends Closeable {
     return poll('a follower', async () => (await this.#withMode('follower'))[0]);
   }
 
-  /** Ends every partition, starts every killed server, and waits until all three serve writes. */
+  /**
+   * Ends every partition, starts every killed server, and waits until all three serve writes.
+   *
+   * ZooKeeper does not always recover by itself. When both followers return to a leader that never
+   * noticed their absence, 3.8.0 can stop committing while every server reports health; and a server
+   * can be left outside the quorum. So if waiting does not help, this forces an election.
+   */
   async heal(): Promise<void> {
     await Promise.all(this.servers.map((server) => server.rejoin()));
-    await Promise.all(this.servers.map((server) => server.start()));
-    let refusals = 0;
-    await poll('all servers to serve', async () => {
-      if ((await this.#withMode('follower')).length < IDS.length - 1) return undefined;
-      const leader = await this.leader();
-      if (await commitsWrites(leader.address)) return true;
-      // When both followers return to a leader that never noticed their absence, ZooKeeper 3.8.0
-      // can stop committing for good, while every server reports health. An election cures it.
-      if (++refusals % 2 === 0) await leader.restart();
-      return undefined;
-    });
+    for (let round = 1; ; round++) {
+      // The poll below is what waits, and it gives up sooner than `start` does.
+      for (const server of this.servers) server.start().catch(() => {});
+      try {
+        return void (await poll(
+          'all servers to serve writes',
+          () => this.#health(),
+          round * PATIENCE_MS,
+        ));
+      } catch (error) {
+        if (round === HEALING_ROUNDS || this.isClosed) throw error;
+      }
+      const followers = await this.#withMode('follower');
+      const suspects = this.servers.filter((server) => !followers.includes(server));
+      await Promise.all(suspects.map((server) => server.kill()));
+    }
   }
 
   protected shutDown(): Promise<void> {
     return this.#host.close();
+  }
+
+  async #health(): Promise<true | undefined> {
+    const [[leader], followers] = await Promise.all([
+      this.#withMode('leader'),
+      this.#withMode('follower'),
+    ]);
+    if (!leader || followers.length < IDS.length - 1) return undefined;
+    return (await commitsWrites(leader.address)) || undefined;
   }
 
   async #withMode(mode: string): Promise<TestServer[]> {
@@ -141,22 +163,20 @@ export async function startEnsemble(options: ServerOptions = {}): Promise<TestEn
       IDS.flatMap((id) => routesFrom(id, between)),
     );
     await links.start();
-    const startServer = async (id: number): Promise<TestServer> => {
+    const clientPorts: number[] = [];
+    while (clientPorts.length < IDS.length) clientPorts.push(await ports.take());
+    const startServer = async (port: number, index: number): Promise<TestServer> => {
+      const id = index + 1;
       const peers = IDS.map((to): [string, string] => {
         const { quorum, election } = between(id, to);
         return [`server.${to}`, `${LOOPBACK}:${quorum}:${election}`];
       });
       // Without the cap, a server that has found no quorum waits up to a minute between tries.
       const own = { 'fastleader.maxNotificationInterval': 400, ...Object.fromEntries(peers) };
-      const server = await host.create(
-        'InstalledServer',
-        await ports.take(),
-        { ...own, ...config },
-        id,
-      );
+      const server = await host.create('InstalledServer', port, { ...own, ...config }, id);
       return new TestServer(host, server, await server.start(), id, links);
     };
-    const ensemble = new TestEnsemble(host, await Promise.all(IDS.map(startServer)));
+    const ensemble = new TestEnsemble(host, await Promise.all(clientPorts.map(startServer)));
     await ensemble.heal();
     return ensemble;
   });

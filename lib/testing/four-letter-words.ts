@@ -25,12 +25,16 @@ export async function metricsOf(address: Address): Promise<Record<string, number
   return Object.fromEntries([...rows].map(([, name = '', value]) => [name, Number(value)]));
 }
 
-export async function poll<T>(what: string, check: () => Promise<T | undefined>): Promise<T> {
-  const deadline = performance.now() + START_TIMEOUT_MS;
+export async function poll<T>(
+  what: string,
+  check: () => Promise<T | undefined>,
+  timeoutMs = START_TIMEOUT_MS,
+): Promise<T> {
+  const deadline = performance.now() + timeoutMs;
   while (performance.now() < deadline) {
     const found = await check();
     if (found !== undefined) return found;
     await sleep(25);
   }
-  throw new Error(`Waited ${START_TIMEOUT_MS} ms for ${what}`);
+  throw new Error(`Waited ${timeoutMs} ms for ${what}`);
 }

@@ -48,24 +48,29 @@ const WORKER_FAULTS: Record<string, Injector<WorkerProcess>> = {
   'lose request': lasting(({ proxy }, { operation }) => proxy.loseRequest({ operation }), heal),
 };
 
+/** The ensemble's `heal` ends each of these. */
 const SERVER_FAULTS: Record<string, Injector<TestServer>> = {
   'kill server': lasting(
     (server) => server.kill(),
-    (server) => server.start(),
+    () => {},
   ),
   'cut off': lasting(
     (server) => server.cutOff(),
-    (server) => server.rejoin(),
+    () => {},
   ),
   strand: lasting(
     (server) => server.strand(),
-    (server) => server.rejoin(),
+    () => {},
   ),
 };
+
+/** In turns, so that even a short run has each. Stranding is the hardest on the lease. */
+const SERVER_TURNS = ['strand', 'kill server', 'strand', 'cut off'];
 
 /** One fault at a time for each worker, and one for the ensemble, so several overlap. */
 export class Schedule {
   readonly faults: Fault[] = [];
+  #serverTurns = 0;
   readonly #active = new Map<object, Promise<void>>();
 
   constructor(
@@ -80,13 +85,14 @@ export class Schedule {
     while (!signal.aborted) {
       const draw = { durationMs: random.pick(LENGTHS) * T, operation: random.pick(OPERATIONS) };
       const isForServer = random.between(0, 6) === 0;
-      const kind = random.pick(Object.keys(isForServer ? SERVER_FAULTS : WORKER_FAULTS));
+      const kind = random.pick(Object.keys(WORKER_FAULTS));
       const aim = random.pick(['leader', 'quiet-leader', undefined, undefined] as const);
       const [anyWorker, anyServer] = [random.pick(workers), random.pick(ensemble.servers)];
       if (isForServer) {
         // Long enough for the others to elect a leader and expire a session.
         draw.durationMs += 1.5 * T;
         this.#inject(ensemble, async () => {
+          const kind = SERVER_TURNS[this.#serverTurns++ % SERVER_TURNS.length] ?? '';
           const server = aim || kind === 'strand' ? await ensemble.leader() : anyServer;
           await this.#record(kind, `server ${server.id}`, () =>
             SERVER_FAULTS[kind]?.(server, draw),

@@ -9,6 +9,7 @@ import { Random } from './random.js';
 import { Recorder } from './recorder.js';
 import { watchView } from './views.js';
 import { Workload } from './workload.js';
+import { installWrongClock } from './wrong-clock.js';
 
 export type Command = { blockMs: number } | { report: true };
 
@@ -20,9 +21,7 @@ const trouble = (problem: unknown): void =>
 process.on('warning', trouble);
 process.on('disconnect', () => process.exit());
 
-// Each run of a worker has a clock that is off by some seconds.
-const [realNow, offsetMs] = [Date.now, random.between(-4000, 4000)];
-Date.now = () => realNow() + offsetMs;
+const stepClockBack = installWrongClock(random.between(-4000, 4000));
 
 async function connect(): Promise<ClusterState> {
   const options = { sessionTimeoutMs: SESSION_TIMEOUT_MS };
@@ -37,7 +36,7 @@ const started = (async () => {
   state.connection$.subscribe((connection) =>
     connection === 'suspended' ? bystanders.openSocket() : bystanders.spawnChild(),
   );
-  const workload = new Workload(name, state, recorder, random);
+  const workload = new Workload(name, state, recorder, random, stepClockBack);
   workload.start(quiet);
   return { states: [state, quiet], workload, view: watchView(state, trouble) };
 })();

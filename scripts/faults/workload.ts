@@ -45,6 +45,7 @@ export class Workload {
     private readonly state: ClusterState,
     private readonly recorder: Recorder,
     private readonly random: Random,
+    private readonly stepClockBack: () => void,
   ) {}
 
   start(quiet: ClusterState): void {
@@ -151,6 +152,8 @@ export class Workload {
       await this.#machine?.held.close();
     if (this.#machine?.held.signal.aborted === false) return;
     await this.#machine?.held.close();
+    // The next holder then starts in time that the last has used, and only its floor protects.
+    this.stepClockBack();
     this.#storm ??= await StormClusterState.open(this.state, { root: '/ids' });
     const instance =
       this.#worker < 3 ? { instanceId: `worker-${this.#worker}`, stable: this.#worker < 2 } : {};

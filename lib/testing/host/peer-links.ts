@@ -63,7 +63,7 @@ export class PeerLinks {
     caller.on('error', () => {});
     // A follower gives up on a leader that accepts and hangs up, but not on one that is slow.
     const callee = isCutOff() ? undefined : await dial(route, route.callBack ? 1 : UPSTREAM_TRIES);
-    if (!callee || caller.destroyed || isCutOff()) {
+    if (!callee || caller.destroyed || caller.readableEnded || isCutOff()) {
       callee?.destroy();
       return void caller.destroy();
     }

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 
 export const LOOPBACK = '127.0.0.1';
+const BLOCK = 50;
 
 export interface Address {
   readonly host: string;
@@ -21,18 +22,19 @@ export function portOf(server: Server): number {
 
 /**
  * Five-digit ports below the range that the system gives to outgoing connections, one of which
- * could otherwise take the port of a stopped server.
+ * could otherwise take the port of a stopped server. They come from a block whose first port stays
+ * bound, so that no other test's server takes one either, and joins the wrong ensemble.
  */
 export class Ports {
-  readonly #given = new Set<number>();
+  #next = 0;
 
   async take(): Promise<number> {
     for (;;) {
-      const port = randomInt(12_000, 32_000);
-      if (this.#given.has(port)) continue;
-      this.#given.add(port);
+      const isNewBlock = this.#next % BLOCK === 0;
+      const port = isNewBlock ? randomInt(12_000 / BLOCK, 32_000 / BLOCK) * BLOCK : this.#next;
       const server = await listen((socket) => socket.destroy(), port).catch(() => undefined);
-      if (!server) continue;
+      if (server || !isNewBlock) this.#next = port + 1;
+      if (!server || isNewBlock) continue;
       await once(server.close(), 'close');
       return port;
     }
