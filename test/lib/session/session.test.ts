@@ -105,7 +105,7 @@ describe('sessions', () => {
     await until(() => outside.exists(`${shared.chroot}/kept`));
     assert.equal((await outside.getChildren(`${shared.chroot}/lock`)).length, 1);
     assert.deepEqual(await outside.getChildren('/'), before);
-    assert.ok(tree.values.some(({ path }) => path === '/kept'));
+    await until(() => tree.values.some(({ path }) => path === '/kept'));
     assert.ok(tree.values.every(({ path = '' }) => !path.includes(shared.chroot)));
   });
 });
