@@ -9,13 +9,13 @@ import {
   NodeExistsError,
   NoNodeError,
   NotEmptyError,
-  OutcomeUnknownError,
 } from '../errors.js';
 import { ANY_VERSION, type Stat } from '../node.js';
 import { isWithin } from '../paths.js';
 import { retryUntilAborted } from '../background-retry.js';
 import { Notifier, onAbort } from '../waiting.js';
 import { createNode } from './create.js';
+import { ignoreRace } from './versioned.js';
 import { overwrite } from './write.js';
 
 export interface KeptValue {
@@ -145,7 +145,7 @@ export class KeptNodes {
         stat
           ? overwrite(this.#client, call, value.data, stat.version, value.acl)
           : createNode(this.#client, call, node)
-      ).catch(ignoring(NoNodeError, NodeExistsError, BadVersionError, OutcomeUnknownError));
+      ).catch(ignoreRace);
       if (!done) continue;
       kept.written = { value, turn, sessionId: link.session.id };
       return true;

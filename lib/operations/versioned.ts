@@ -1,6 +1,20 @@
 import type { Call, LostWrite } from '../call.js';
-import { ignoring, NoNodeError, OutcomeUnknownError } from '../errors.js';
+import {
+  BadVersionError,
+  ignoring,
+  NodeExistsError,
+  NoNodeError,
+  OutcomeUnknownError,
+} from '../errors.js';
 import { ANY_VERSION, type Stat } from '../node.js';
+
+/** For a loop that reads the node again when its write lost a race, or may have. */
+export const ignoreRace = ignoring(
+  BadVersionError,
+  NodeExistsError,
+  NoNodeError,
+  OutcomeUnknownError,
+);
 
 /**
  * After a lost reply, only a node that nothing has touched since before the request proves that it

@@ -3,20 +3,11 @@ import { retryUntilAborted } from '../../lib/background-retry.js';
 import type { Call } from '../../lib/call.js';
 import type { Client } from '../../lib/client.js';
 import { clientOf, type ClusterState } from '../../lib/cluster-state.js';
-import {
-  BadVersionError,
-  ignoring,
-  NodeExistsError,
-  NoNodeError,
-  OutcomeUnknownError,
-} from '../../lib/errors.js';
 import { createNode } from '../../lib/operations/create.js';
-import { deleteIfVersion, setIfVersion } from '../../lib/operations/versioned.js';
+import { deleteIfVersion, ignoreRace, setIfVersion } from '../../lib/operations/versioned.js';
 import { onAbort } from '../../lib/waiting.js';
 import type { Term } from '../tickets/term.js';
 import { decodeConnectionInfo } from './connection-info.js';
-
-const RACES = ignoring(BadVersionError, NodeExistsError, NoNodeError, OutcomeUnknownError);
 
 /**
  * Keeps a leader's address in `connection_info` for one term. Every request is pinned to the term's
@@ -79,7 +70,7 @@ export class Publication {
         const node = await call.read((connection) => connection.get(path));
         // The UUID ends the data, and stays the same when the address is confirmed anew.
         const isOurs = node?.data.subarray(-16).equals(this.#data.subarray(-16));
-        if (isOurs && node) await deleteIfVersion(call, path, node.stat.version).catch(RACES);
+        if (isOurs && node) await deleteIfVersion(call, path, node.stat.version).catch(ignoreRace);
       }),
     );
     return this.#client.link.linger(withdrawal);
@@ -110,13 +101,13 @@ export class Publication {
       if (!node) {
         const { acl } = this.#client.settings;
         const created = { path, data, acl, mode: 'ephemeral', containerParents: 1 } as const;
-        await createNode(this.#client, call, created).catch(RACES);
+        await createNode(this.#client, call, created).catch(ignoreRace);
       } else if (node.stat.ephemeralOwner !== this.#term.session.id) {
-        await deleteIfVersion(call, path, node.stat.version).catch(RACES);
+        await deleteIfVersion(call, path, node.stat.version).catch(ignoreRace);
       } else if (node.data.equals(data)) {
         return;
       } else {
-        await setIfVersion(call, path, data, node.stat.version).catch(RACES);
+        await setIfVersion(call, path, data, node.stat.version).catch(ignoreRace);
       }
     }
   }

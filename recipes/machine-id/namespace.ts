@@ -1,14 +1,8 @@
 import { checkNonEmpty } from '../../lib/checks.js';
 import type { ClusterState } from '../../lib/cluster-state.js';
-import {
-  BadVersionError,
-  ignoring,
-  InvalidOptionError,
-  NodeExistsError,
-  NoNodeError,
-  OutcomeUnknownError,
-} from '../../lib/errors.js';
+import { InvalidOptionError } from '../../lib/errors.js';
 import type { ZNode } from '../../lib/node.js';
+import { ignoreRace } from '../../lib/operations/versioned.js';
 import { childPath } from '../../lib/paths.js';
 import { encodeName } from '../support/names.js';
 import { LayoutMismatchError } from './errors.js';
@@ -23,8 +17,6 @@ export interface SlotNode {
   readonly slot?: Slot;
   readonly version?: number;
 }
-
-const UNDECIDED = ignoring(BadVersionError, NodeExistsError, NoNodeError, OutcomeUnknownError);
 
 /**
  * The nodes of one namespace. Only `slots` decides anything. `owners` and `free` are hints that
@@ -124,7 +116,7 @@ export class Namespace {
     const path = this.instancePath(instance, 'owners');
     const node = await this.state.getNode(path);
     if (node?.data.toString() !== ownerFormat.encode({ machineId })) return;
-    await this.state.deleteNode(path, { version: node.stat.version }).catch(UNDECIDED);
+    await this.state.deleteNode(path, { version: node.stat.version }).catch(ignoreRace);
   }
 
   async markFree(id: number, isFree: boolean): Promise<void> {
@@ -141,7 +133,7 @@ export class Namespace {
   ): Promise<number | undefined> {
     const { state } = this;
     if (version === undefined)
-      return void (await state.create(path, data, { signal }).catch(UNDECIDED));
-    return (await state.setData(path, data, { version, signal }).catch(UNDECIDED))?.version;
+      return void (await state.create(path, data, { signal }).catch(ignoreRace));
+    return (await state.setData(path, data, { version, signal }).catch(ignoreRace))?.version;
   }
 }
