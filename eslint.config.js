@@ -8,6 +8,12 @@ const onlyTheDoor = {
   group: ['**/lib/**', '!**/lib/index.js'],
   message: 'Import lib/index.js, which is the one door into lib/.',
 };
+const REAL_TIME = 'Fake timers would stop it: see lib/support/clock.ts.';
+const FAKEABLE = [
+  ...['Timeout', 'Interval', 'Immediate'].flatMap((kind) => [`set${kind}`, `clear${kind}`]),
+  'performance',
+  'queueMicrotask',
+];
 
 export default defineConfig(
   { ignores: ['dist', 'reports', '.servers'] },
@@ -34,6 +40,17 @@ export default defineConfig(
     rules: {
       'no-console': 'error',
       'no-restricted-imports': ['error', { paths: [onlyTheDriver], patterns: [onlyTheDoor] }],
+    },
+  },
+  {
+    files: ['{lib,recipes}/**'],
+    rules: {
+      'no-restricted-globals': ['error', ...FAKEABLE.map((name) => ({ name, message: REAL_TIME }))],
+      'no-restricted-properties': [
+        'error',
+        { object: 'Date', property: 'now', message: REAL_TIME },
+        { object: 'process', property: 'nextTick', message: REAL_TIME },
+      ],
     },
   },
   {

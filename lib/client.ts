@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { ClosedError, DataTooLargeError } from './errors.js';
 import { WriteOrder } from './nodes/write-order.js';
 import { Call, type CallOptions, type CallPlan } from './session/call.js';

@@ -1,3 +1,4 @@
+import { clearTimeout, setTimeout } from 'node:timers';
 import { Client } from './client.js';
 import { ConnectionError } from './errors.js';
 import { ensurePath } from './nodes/parents.js';

@@ -25,6 +25,7 @@ export type { WatchNotice } from './watches/watch-registry.js';
 
 export * from './support/bulk.js';
 export * from './support/checks.js';
+export { wallTime } from './support/clock.js';
 export * from './support/closeable.js';
 export * from './support/error-stream.js';
 export * from './support/fifo.js';

@@ -1,6 +1,8 @@
+import { performance } from 'node:perf_hooks';
 import { ProtocolError } from '../errors.js';
 import type { Listing, NodeEvent, Stat, ZNode } from '../nodes/node.js';
 import { formatHost } from '../session/connect-string.js';
+import { afterMicrotasks, wallTime } from '../support/clock.js';
 import { Chroot } from './chroot.js';
 import { type FlowControl, UNIT_BYTES } from './flow-control.js';
 import { Inbox } from './inbox.js';
@@ -22,7 +24,7 @@ export interface Instant {
 }
 
 export function now(): Instant {
-  return { monotonic: performance.now(), wall: Date.now() };
+  return { monotonic: performance.now(), wall: wallTime() };
 }
 
 export interface ConnectionListener {
@@ -229,10 +231,8 @@ export class Connection {
   #scheduleFlush(): void {
     if (this.#isFlushScheduled) return;
     this.#isFlushScheduled = true;
-    void Promise.resolve().then(this.#flushAfterMicrotasks);
+    afterMicrotasks(this.#flushIfDue);
   }
-
-  readonly #flushAfterMicrotasks = (): void => process.nextTick(this.#flushIfDue);
 
   readonly #flushIfDue = (): void => {
     this.#isFlushScheduled = false;

@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { setImmediate } from 'node:timers';
 import { TIME_SLICE_MS } from '../support/bulk.js';
 import { Fifo } from '../support/fifo.js';
 

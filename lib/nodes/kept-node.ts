@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Client } from '../client.js';
 import type { Check } from '../driver/operations.js';
 import { ignoring, NoAuthError, NodeExistsError } from '../errors.js';

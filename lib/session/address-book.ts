@@ -1,5 +1,7 @@
 import dns from 'node:dns/promises';
 import { isIP } from 'node:net';
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setTimeout } from 'node:timers';
 import type { Address } from '../driver/transport.js';
 import { asError } from '../errors.js';
 import type { Lifetime } from '../support/lifetime.js';

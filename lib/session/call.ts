@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setTimeout } from 'node:timers';
 import type { Connection } from '../driver/connection.js';
 import type { Waiter } from '../driver/flow-control.js';
 import type { Check } from '../driver/operations.js';

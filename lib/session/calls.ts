@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setTimeout } from 'node:timers';
 import { shouldYield } from '../support/bulk.js';
 import type { Call } from './call.js';
 

@@ -1,3 +1,4 @@
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { Connection, type ConnectionContext, type Instant, now } from '../driver/connection.js';
 import { NoVerdict } from '../driver/refusals.js';
 import type { Address, Grant, SessionKey, Target } from '../driver/transport.js';

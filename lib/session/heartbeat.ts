@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import type { Connection } from '../driver/connection.js';
 import type { FlowControl } from '../driver/flow-control.js';
 import type { Settings } from '../settings.js';

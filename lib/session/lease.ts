@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setTimeout } from 'node:timers';
 import { type Instant, now } from '../driver/connection.js';
 import type { Ender } from '../support/lifetime.js';
 import { Notifier } from '../support/waiting.js';

@@ -1,3 +1,4 @@
+import { clearTimeout, setTimeout } from 'node:timers';
 import { BehaviorSubject, type Observable } from 'rxjs';
 import type { Connection } from '../driver/connection.js';
 import { FlowControl } from '../driver/flow-control.js';

@@ -1,3 +1,6 @@
+import { performance } from 'node:perf_hooks';
+import { setImmediate, setTimeout } from 'node:timers';
+
 /** Waits while the server answers. The waits share one timer, as each release of a lock is one. */
 export class Patience {
   readonly #limitMs: number;

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Instant } from '../driver/connection.js';
 import type { Grant, SessionKey } from '../driver/transport.js';
 import { lapseChannel } from '../support/diagnostics.js';

@@ -1,3 +1,6 @@
+import { performance } from 'node:perf_hooks';
+import { setImmediate } from 'node:timers';
+
 /** How long our own work may hold the event loop before timers and sockets get a turn. */
 export const TIME_SLICE_MS = 10;
 

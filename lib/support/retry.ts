@@ -1,5 +1,6 @@
 import pRetry from 'p-retry';
 import { type Ender, withLifetime } from './lifetime.js';
+import { sleep } from './waiting.js';
 
 /**
  * Repeats background work that failed for a reason which somebody else must remove, such as an ACL.
@@ -22,20 +23,43 @@ export function retryUntilEnded<T>(
   });
 }
 
+export interface RetryPolicy {
+  readonly retries: number;
+  readonly minTimeout: number;
+  readonly maxTimeout: number;
+  /** Default 2. */
+  readonly factor?: number;
+  /** Makes each pause up to twice as long. */
+  readonly randomize?: boolean;
+  readonly shouldRetry?: (failure: { error: Error }) => boolean;
+  readonly onFailedAttempt?: (failure: { error: Error }) => void;
+}
+
 /**
- * p-retry alone drops a result that arrives after the abort, and wraps a reason that is no Error.
- * @internal Its signature names p-retry, whose types CommonJS cannot import.
+ * p-retry alone drops a result that arrives after the abort, wraps a reason that is no Error, and
+ * pauses on the global timers, which an application's tests may have stopped.
  */
 export async function retry<T>(
   work: (attempt: number) => Promise<T>,
-  options: Omit<NonNullable<Parameters<typeof pRetry>[1]>, 'signal'>,
+  policy: RetryPolicy,
   signal: AbortSignal,
 ): Promise<T> {
+  const { retries, minTimeout, maxTimeout, factor = 2, randomize, onFailedAttempt } = policy;
   let success: { value: T } | undefined;
   const attempt = async (number: number): Promise<T> =>
     (success = { value: await work(number) }).value;
+  const shouldRetry = async (failure: {
+    error: Error;
+    attemptNumber: number;
+  }): Promise<boolean> => {
+    if (policy.shouldRetry?.(failure) === false) return false;
+    const jitter = randomize ? 1 + Math.random() : 1;
+    const pauseMs = jitter * minTimeout * factor ** (failure.attemptNumber - 1);
+    await sleep(Math.min(pauseMs, maxTimeout), signal);
+    return true;
+  };
   try {
-    return await pRetry(attempt, { ...options, signal });
+    return await pRetry(attempt, { retries, minTimeout: 0, shouldRetry, onFailedAttempt, signal });
   } catch (error) {
     if (success) return success.value;
     throw signal.aborted ? signal.reason : error;

@@ -1,4 +1,5 @@
-import { type Observable, take } from 'rxjs';
+import { clearTimeout, setTimeout } from 'node:timers';
+import { Observable, take } from 'rxjs';
 import { ClosedError } from '../errors.js';
 import { type Ender, onEnd } from './lifetime.js';
 
@@ -31,6 +32,17 @@ export function sleep(delayMs: number, ...enders: Ender[]): Promise<void> {
   return wait(enders, (resolve) => {
     const timer = setTimeout(resolve, delayMs);
     return () => clearTimeout(timer);
+  });
+}
+
+/** Emits once after the delay. RxJS's own `timer` stops under an application's fake timers. */
+export function timer(delayMs: number): Observable<void> {
+  return new Observable((subscriber) => {
+    const timeout = setTimeout(() => {
+      subscriber.next();
+      subscriber.complete();
+    }, delayMs);
+    return () => clearTimeout(timeout);
   });
 }
 

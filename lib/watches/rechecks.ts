@@ -1,3 +1,4 @@
+import { clearInterval, setInterval } from 'node:timers';
 import type { WatchHost } from './watch-host.js';
 
 const ROUNDS_PER_TIMEOUT = 6;

@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers';
 import type { Connection } from '../driver/connection.js';
 import type { Operation, ResultOf, WatchKind } from '../driver/operations.js';
 import { ServerError } from '../errors.js';

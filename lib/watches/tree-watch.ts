@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Subscriber } from 'rxjs';
 import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
@@ -91,7 +92,8 @@ export class TreeWatch extends SharedWatch<TreeNotice> {
   #weigh(isUseful: boolean): void {
     if (!this.#isShallow || !this.#mirror.isRecursive || this.#isLoading) return;
     this.#uselessEvents = Math.max(0, this.#uselessEvents + (isUseful ? -1 : 1));
-    if (this.#uselessEvents > MAX_USELESS_EVENTS) queueMicrotask(() => this.#useOneShotWatches());
+    if (this.#uselessEvents > MAX_USELESS_EVENTS)
+      void Promise.resolve().then(() => this.#useOneShotWatches());
   }
 
   get #isLoading(): boolean {

@@ -1,4 +1,4 @@
-import { audit, concatMap, defer, filter, finalize, map, type Observable, of, timer } from 'rxjs';
+import { audit, concatMap, defer, filter, finalize, map, type Observable, of } from 'rxjs';
 import {
   baseName,
   type ClusterState,
@@ -7,6 +7,7 @@ import {
   normalizePath,
   type Report,
   shouldYield,
+  timer,
   type TreeNotice,
   yieldToEventLoop,
 } from '../../lib/index.js';

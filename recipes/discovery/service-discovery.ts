@@ -12,6 +12,7 @@ import {
   normalizePath,
   Resource,
   type WaitOptions,
+  wallTime,
 } from '../../lib/index.js';
 import { localAddress } from '../support/local-address.js';
 import { literalChild } from '../support/names.js';
@@ -44,7 +45,7 @@ export class ServiceDiscovery extends Resource {
     const path = literalChild(this.#servicePath(name), id, 'id');
     const address = localAddress(this.#state);
     const fields = withDetails(
-      { name, id, address, registrationTimeUTC: Date.now() },
+      { name, id, address, registrationTimeUTC: wallTime() },
       details,
       path,
     );

@@ -1,4 +1,5 @@
 import { randomInt } from 'node:crypto';
+import { performance } from 'node:perf_hooks';
 import { type Observable, ReplaySubject, takeUntil } from 'rxjs';
 import {
   checkChoice,

@@ -24,7 +24,7 @@ export class Hold extends Resource {
       const leave = (): void => void ticket.leave().catch(this.report);
       // After a lapse the node may have survived, and would block everyone for a holder that left.
       if (ticket.mustResign) sleep(drainMs, this.lifetime).then(leave, () => {});
-      else queueMicrotask(leave);
+      else void Promise.resolve().then(leave);
     });
   }
 

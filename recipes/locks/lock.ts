@@ -1,4 +1,5 @@
-import { filter, switchMap, timer } from 'rxjs';
+import { performance } from 'node:perf_hooks';
+import { filter, switchMap } from 'rxjs';
 import {
   checkFunction,
   checkInteger,
@@ -10,6 +11,7 @@ import {
   type Internals,
   internalsOf,
   Lifetime,
+  timer,
   type WaitOptions,
 } from '../../lib/index.js';
 import { DRAIN_MS, processId } from '../tickets/defaults.js';

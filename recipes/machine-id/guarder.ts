@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { BehaviorSubject, type Observable, type SchedulerLike } from 'rxjs';
 import {
   asError,
@@ -6,6 +7,7 @@ import {
   InvalidOptionError,
   Lifetime,
   Resource,
+  wallTime,
 } from '../../lib/index.js';
 import type { MachineIdDistributor } from './distributor.js';
 import { MachineIdLostError, MachineStateNotFoundError } from './errors.js';
@@ -114,7 +116,7 @@ export class DefaultMachineIdGuarder extends Resource {
     }
     const { safeGuardMs } = this.#options;
     const ageMs = this.#clock.now() - distributedAt;
-    const reservedMs = (machine?.reservedUntil ?? Infinity) - Date.now() + ageMs;
+    const reservedMs = (machine?.reservedUntil ?? Infinity) - wallTime() + ageMs;
     // The distributor may have been asked for a shorter reservation than this guarder makes.
     const isShort = safeGuardMs < Infinity && reservedMs < leaseLengthMs(safeGuardMs);
     const lengthMs = isShort ? reservedMs : safeGuardMs;

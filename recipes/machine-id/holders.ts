@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { ignoring, InvalidDataError, mapInBulk } from '../../lib/index.js';
+import { ignoring, InvalidDataError, mapInBulk, wallTime } from '../../lib/index.js';
 import type { Instance } from './instance.js';
 import type { Namespace } from './namespace.js';
 import { belongsTo, evicted, isAvailable, type Slot } from './slot.js';
@@ -23,7 +23,7 @@ export async function listHolders(
       .read(machineId, signal)
       .then((slot) => ({ slot }), ignoring(InvalidDataError));
     const slot = node?.slot;
-    const isFree = !slot || isAvailable(slot, Date.now());
+    const isFree = !slot || isAvailable(slot, wallTime());
     return {
       machineId,
       instanceId: slot?.instanceId ?? undefined,

@@ -1,5 +1,12 @@
-import { EMPTY, switchMap, timer } from 'rxjs';
-import { internalsOf, NO_DATA, retryUntilEnded, whenEnded, withLifetime } from '../../lib/index.js';
+import { EMPTY, switchMap } from 'rxjs';
+import {
+  internalsOf,
+  NO_DATA,
+  retryUntilEnded,
+  timer,
+  whenEnded,
+  withLifetime,
+} from '../../lib/index.js';
 import { exclusiveLine, type Line } from '../tickets/line.js';
 import { Ticket, withTicket } from '../tickets/ticket.js';
 import { InstanceInUseError } from './errors.js';

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { Lifetime } from '../../lib/index.js';
 import { MachineIdLostError } from './errors.js';
 

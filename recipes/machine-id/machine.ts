@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { filter, skip, takeUntil } from 'rxjs';
 import {
   asError,

@@ -6,6 +6,7 @@ import {
   ignoreRace,
   InvalidOptionError,
   OutcomeUnknownError,
+  wallTime,
   type ZNode,
 } from '../../lib/index.js';
 import { encodeName } from '../support/names.js';
@@ -47,7 +48,7 @@ export class Namespace {
   async agreeOn(layout: SnowflakeLayout, signal?: AbortSignal): Promise<void> {
     const { path, cosidCounter } = this;
     if (cosidCounter) checkCosIdEpoch(layout);
-    const tick = (Date.now() - layout.epoch) / layout.tickMs;
+    const tick = (wallTime() - layout.epoch) / layout.tickMs;
     if (tick < 0 || tick >= 2 ** layout.timestampBits)
       throw new InvalidOptionError(`The present time does not fit ${describeLayout(layout)}`);
     const ours = Buffer.from(

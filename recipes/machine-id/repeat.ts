@@ -1,3 +1,4 @@
+import { clearTimeout, setTimeout } from 'node:timers';
 import type { SchedulerLike } from 'rxjs';
 import type { Lifetime } from '../../lib/index.js';
 

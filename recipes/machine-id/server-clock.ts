@@ -1,4 +1,5 @@
-import type { ClusterState } from '../../lib/index.js';
+import { performance } from 'node:perf_hooks';
+import { type ClusterState, wallTime } from '../../lib/index.js';
 import { ClockSkewError } from './errors.js';
 
 const MAX_SKEW_MS = 60_000;
@@ -26,7 +27,7 @@ export class ServerClock {
    * ended by the server's.
    */
   get reservationTime(): number {
-    return Date.now() + Math.min(Math.max(-this.#skewMs, 0), MAX_SKEW_MS);
+    return wallTime() + Math.min(Math.max(-this.#skewMs, 0), MAX_SKEW_MS);
   }
 
   /**
@@ -51,6 +52,6 @@ export class ServerClock {
   }
 
   get #skewMs(): number {
-    return Date.now() - this.time;
+    return wallTime() - this.time;
   }
 }

@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { wallTime } from '../../lib/index.js';
 import { TimestampOverflowError } from './errors.js';
 import type { SnowflakeLayout } from './layout.js';
 
@@ -23,7 +25,7 @@ export class Stamper {
   /** The id of this tick's sequence 0. Absent until something has been stamped. */
   #base: bigint | undefined;
 
-  constructor(layout: SnowflakeLayout, machineId: number, floor: number, clock = () => Date.now()) {
+  constructor(layout: SnowflakeLayout, machineId: number, floor: number, clock = wallTime) {
     this.#layout = layout;
     this.#machineId = machineId;
     this.#floor = floor;

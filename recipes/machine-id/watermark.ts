@@ -1,4 +1,4 @@
-import { asError, type Report, WriteOrder } from '../../lib/index.js';
+import { asError, type Report, wallTime, WriteOrder } from '../../lib/index.js';
 import { ClockSkewError, LocalStateError } from './errors.js';
 import type { Instance } from './instance.js';
 import type { LocalState, LocalStateStorage } from './local-state.js';
@@ -22,7 +22,7 @@ export class Watermark {
   /** The floor that the last run left. It also reports a clock that has gone back since. */
   async load(): Promise<number> {
     const state = await this.#try('read', () => this.storage?.get(this.namespace, this.instance));
-    const backMs = (state?.lastSeenAt ?? 0) - Date.now();
+    const backMs = (state?.lastSeenAt ?? 0) - wallTime();
     if (backMs > 0) {
       const message = `The clock is ${backMs} ms behind the last run of ${this.instance.instanceId}`;
       this.report(new ClockSkewError(`${message}; ids count on from where that run stopped`));
@@ -35,7 +35,7 @@ export class Watermark {
     machineId = this.#state.machineId,
     reservedUntil = this.#state.reservedUntil,
   ): Promise<void> {
-    const lastSeenAt = Math.max(this.#state.lastSeenAt, Date.now());
+    const lastSeenAt = Math.max(this.#state.lastSeenAt, wallTime());
     const state = (this.#state = { machineId, reservedUntil, lastSeenAt });
     return this.#try('write', () => this.storage?.set(this.namespace, this.instance, state));
   }

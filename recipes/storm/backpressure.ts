@@ -1,5 +1,12 @@
-import { distinctUntilChanged, map, type Observable, of, startWith, switchMap, timer } from 'rxjs';
-import { checkInteger, type FenceOptions, MAX_INT32, type WaitOptions } from '../../lib/index.js';
+import { distinctUntilChanged, map, type Observable, of, startWith, switchMap } from 'rxjs';
+import {
+  checkInteger,
+  type FenceOptions,
+  MAX_INT32,
+  timer,
+  type WaitOptions,
+  wallTime,
+} from '../../lib/index.js';
 import type { Collection } from '../collections/collection.js';
 import { type BackpressureStamp, schemas, type Worker } from './records.js';
 import { Subtree, workerId } from './subtree.js';
@@ -8,7 +15,7 @@ import { Subtree, workerId } from './subtree.js';
 export class Backpressure extends Subtree {
   /** Stamps the worker as congested now. */
   async set(topology: string, worker: Worker, options?: FenceOptions): Promise<void> {
-    await this.#of(topology).set(workerId(worker), { timeMs: Date.now() }, options);
+    await this.#of(topology).set(workerId(worker), { timeMs: wallTime() }, options);
   }
 
   async delete(topology: string, worker: Worker, options?: FenceOptions): Promise<void> {
@@ -47,5 +54,5 @@ export class Backpressure extends Subtree {
 
 function timeLeftMs(stamps: ReadonlyMap<string, BackpressureStamp>, timeoutMs: number): number {
   const newest = [...stamps.values()].reduce((max, { timeMs }) => Math.max(max, timeMs), -Infinity);
-  return newest + timeoutMs - Date.now();
+  return newest + timeoutMs - wallTime();
 }

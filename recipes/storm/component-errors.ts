@@ -6,6 +6,7 @@ import {
   type FenceOptions,
   mapInBulk,
   type WaitOptions,
+  wallTime,
   WriteOrder,
   yieldToEventLoop,
 } from '../../lib/index.js';
@@ -43,7 +44,7 @@ export class ComponentErrors extends Subtree {
   ): Promise<void> {
     const { signal } = checkOptions(options, ['fence', 'signal']);
     const errors = this.#of(topology, component);
-    const { error, errorTimeSecs = Math.floor(Date.now() / 1000) } = { ...report };
+    const { error, errorTimeSecs = Math.floor(wallTime() / 1000) } = { ...report };
     const record = {
       ...report,
       error: error instanceof Error || types.isNativeError(error) ? inspect(error) : error,

@@ -5,6 +5,7 @@ import {
   mapInBulk,
   NodeExistsError,
   type WaitOptions,
+  wallTime,
   type WriteOptions,
 } from '../../lib/index.js';
 import type { Collection } from '../collections/collection.js';
@@ -57,7 +58,7 @@ export class WorkerKeys extends Subtree {
     for (const service of await this.idsIn(this.folder(topology), { signal })) {
       const keys = this.#of(service, topology);
       const all = [...(await keys.getAll({ signal }))];
-      const expired = all.filter(([, key]) => key.expirationTimeMillis <= Date.now());
+      const expired = all.filter(([, key]) => key.expirationTimeMillis <= wallTime());
       await mapInBulk(expired, ([id]) => keys.delete(id, options));
     }
   }

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Lifetime } from '../../lib/index.js';
 
 const FIRST_PAUSE_MS = 50;

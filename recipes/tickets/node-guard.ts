@@ -1,3 +1,4 @@
+import { clearImmediate, setImmediate } from 'node:timers';
 import { type Internals, NoAuthError, type Session, type Stat } from '../../lib/index.js';
 
 export interface GuardListener {

@@ -1,4 +1,5 @@
 import { type Channel, channel } from 'node:diagnostics_channel';
+import { performance } from 'node:perf_hooks';
 import { ClusterStateError, type Internals, type Lifetime } from '../../lib/index.js';
 import type { HoldKind } from './participants.js';
 

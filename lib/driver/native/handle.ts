@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers';
 import { NoAuthError } from '../../errors.js';
 import { MAX_INT32, type NodeEvent } from '../../nodes/node.js';
 import { Code } from '../refusals.js';

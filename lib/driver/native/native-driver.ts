@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { NO_DATA, type Stat } from '../../nodes/node.js';
 import { createFlags, type Operation, payloadBytes } from '../operations.js';
 import { Code } from '../refusals.js';

@@ -1,4 +1,6 @@
 import type { Socket } from 'node:net';
+import { performance } from 'node:perf_hooks';
+import { setImmediate } from 'node:timers';
 import { asError, ProtocolError } from '../../errors.js';
 import { MAX_INT32, NO_DATA } from '../../nodes/node.js';
 import { formatHost } from '../../session/connect-string.js';

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { filter, map, merge, NEVER, type Observable, switchMap, timer } from 'rxjs';
+import { filter, map, merge, NEVER, type Observable, switchMap } from 'rxjs';
 import {
   baseName,
   type ClusterState,
@@ -8,6 +8,7 @@ import {
   type Lifetime,
   NO_DATA,
   quote,
+  timer,
 } from '../../../lib/index.js';
 import { decodeName, encodeName } from '../../support/names.js';
 import { inArrivalOrder } from '../../tickets/line.js';

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { Lifetime, type Owner, Resource, sleep } from '../../../lib/index.js';
 import { isAbortOf, RestartPauses } from '../../support/task-failures.js';
 import type { Term } from '../../tickets/term.js';

@@ -74,7 +74,7 @@ export class Claim extends Lifetime {
     this.onEnd(() => {
       guard.stop();
       session.lease.unwant(this);
-      queueMicrotask(() => void (this.#settling ??= this.#unlock()));
+      void Promise.resolve().then(() => void (this.#settling ??= this.#unlock()));
     });
   }
 

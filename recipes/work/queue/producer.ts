@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { performance } from 'node:perf_hooks';
 import {
   childPath,
   ConnectionError,
@@ -10,6 +11,7 @@ import {
   OutcomeUnknownError,
   type Stat,
   type TransactionOperation,
+  wallTime,
 } from '../../../lib/index.js';
 import { SequenceOverflowError } from '../../tickets/errors.js';
 import { QueueFullError } from '../errors.js';
@@ -146,7 +148,7 @@ export class Producer {
         ({ frame }) => ({ type: 'create', path, data: frame, sequential: true }) as const,
       ),
     ];
-    const startedAt = Date.now();
+    const startedAt = wallTime();
     for (let isAdded = false; !isAdded;) {
       try {
         await state.transaction(operations, { fence, signal });
@@ -155,7 +157,7 @@ export class Producer {
         if (!(error instanceof OutcomeUnknownError)) throw error;
         isAdded = await state.exists(receipt, { signal }).catch(() => Promise.reject(error));
         // After so long, the receipt may be missing because it was swept.
-        if (!isAdded && Math.abs(Date.now() - startedAt) > keepReceiptsMs / 2) throw error;
+        if (!isAdded && Math.abs(wallTime() - startedAt) > keepReceiptsMs / 2) throw error;
       }
     }
     this.#tidyUp(receipt);

@@ -120,7 +120,9 @@ export class WorkQueue extends Resource {
     this.#consumers.add(consumer);
     consumer.lifetime.onEnd(() => {
       // Later, as `close` may be what is ending it.
-      queueMicrotask(() => void consumer.close().finally(() => this.#consumers.delete(consumer)));
+      void Promise.resolve().then(
+        () => void consumer.close().finally(() => this.#consumers.delete(consumer)),
+      );
     });
     return consumer;
   }
