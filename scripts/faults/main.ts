@@ -35,11 +35,13 @@ const { values } = parseArgs({
     seed: { type: 'string' },
     seconds: { type: 'string', default: '60' },
     pace: { type: 'string', default: '90' },
+    'snap-count': { type: 'string', default: '100000' },
   },
 });
 const seed = String(checkInteger('--seed', Number(values.seed ?? randomInt(1e6)), 0));
 const seconds = checkInteger('--seconds', Number(values.seconds), 10, 86_400);
 const pace = checkInteger('--pace', Number(values.pace), 1, 600);
+const snapCount = checkInteger('--snap-count', Number(values['snap-count']), 2);
 const folder = join('reports', `faults-${seed}`);
 
 async function nativeIfItLoads(connectString: string): Promise<'native' | 'wire'> {
@@ -71,7 +73,7 @@ async function awaitHealing(
 }
 
 async function runFaults(): Promise<History & { replicas: Replica[]; from: number; to: number }> {
-  await using ensemble = await startEnsemble();
+  await using ensemble = await startEnsemble({ config: { snapCount } });
   const connectString = `${ensemble.connectString}/faults`;
   await using operator = await ClusterState.connect(connectString, {
     sessionTimeoutMs: SESSION_TIMEOUT_MS,
@@ -126,7 +128,7 @@ await ensureServer('installed');
 rmSync(folder, { recursive: true, force: true });
 mkdirSync(folder, { recursive: true });
 console.log(
-  `Seed ${seed}. To repeat: npm run faults -- --seed ${seed} --seconds ${seconds} --pace ${pace}`,
+  `Seed ${seed}. To repeat: npm run faults -- --seed ${seed} --seconds ${seconds} --pace ${pace} --snap-count ${snapCount}`,
 );
 const history = await runFaults();
 const { faults, ending, replicas, stored, from, to } = history;
