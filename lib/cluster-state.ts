@@ -68,7 +68,7 @@ export class ClusterState extends Resource {
     this.#writes = new Writes(client);
     this.#watches = new Watches(client);
     if (client.settings.followReconfig) this.#watches.followMembership();
-    internals.set(this, new Internals(client, this.#writes, this.#watches, this.lifetime));
+    internals.set(this, new Internals(client, this.#writes, this.#watches));
   }
 
   /** @param connectString `host[:port][,host[:port]…][/chroot]`. A missing chroot is created. */

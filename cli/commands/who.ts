@@ -23,7 +23,7 @@ export function who(program: Command): void {
       }
       if (wantsJson(command)) return printJson({ participants });
       if (participants.length > 0) return printLine(participants);
-      // An idle lock's directory is removed, so a missing one is no error.
+      // A lock's directory is made at its first use, so a missing one is no error.
       print(
         `Nobody is in line at ${path}${(await state.exists(path)) ? '' : ', which does not exist'}.`,
       );

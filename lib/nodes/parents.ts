@@ -11,8 +11,6 @@ import { parentPath } from './paths.js';
 export interface ParentOptions {
   /** How many of the nearest parents, if missing, become containers. The others are persistent. */
   readonly containerParents?: number;
-  /** Told of each parent that this call has certainly created, the topmost first. */
-  readonly onParentCreated?: (path: string) => void;
 }
 
 export function directory({ settings }: Client, path: string, isContainer = false): Create {
@@ -28,7 +26,7 @@ export async function ensurePath(
   client: Client,
   call: Call,
   path: string,
-  { containerParents = 0, onParentCreated }: ParentOptions = {},
+  { containerParents = 0 }: ParentOptions = {},
   isWhatWasAsked = false,
 ): Promise<void> {
   const create = (connection: Connection): Promise<unknown> =>
@@ -38,14 +36,13 @@ export async function ensurePath(
   for (;;) {
     try {
       await (isWhatWasAsked ? call.write(create) : call.read(create));
-      return onParentCreated?.(path);
+      return;
     } catch (error) {
       if (error instanceof NodeExistsError) return;
       // The server checks the parent's ACL before it looks for the node.
       if (error instanceof NoAuthError && (await isPresent(call, path))) return;
       if (!(error instanceof NoNodeError) || path === '/') throw error;
-      const above = { containerParents: containerParents - 1, onParentCreated };
-      await ensurePath(client, call, parentPath(path), above);
+      await ensurePath(client, call, parentPath(path), { containerParents: containerParents - 1 });
     }
   }
 }

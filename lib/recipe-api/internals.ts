@@ -45,15 +45,12 @@ export class Internals implements Owner {
   /** The public writes, with the extras that keep nodes and order prepared data. */
   readonly writes: Omit<Writes, 'kept'>;
   readonly report: Report;
-  /** Ends just before `lifetime`. A request that a listener makes then is still sent. */
-  readonly closing: Lifetime;
   readonly #client: Client;
   readonly #kept: Writes['kept'];
   readonly #watches: Watches;
   readonly #sessions = new WeakMap<SessionState, Session>();
 
-  constructor(client: Client, writes: Writes, watches: Watches, closing: Lifetime) {
-    this.closing = closing;
+  constructor(client: Client, writes: Writes, watches: Watches) {
     this.#client = client;
     this.writes = writes;
     this.#kept = writes.kept;
@@ -151,7 +148,7 @@ export class Internals implements Owner {
   /** Creates an ephemeral sequential node, with the default ACL. A failure leaves none behind. */
   async createTicket(request: TicketRequest): Promise<TicketNode> {
     const client = this.#client;
-    const { prefix, data, containerParents, onParentCreated, outlastsOutages, lists } = request;
+    const { prefix, data, containerParents, outlastsOutages, lists } = request;
     const parent = parentPath(prefix);
     let { session } = this;
     let listing: TicketNode['listing'];
@@ -174,7 +171,6 @@ export class Internals implements Owner {
             sequential: true,
             isUnique: true,
             containerParents,
-            onParentCreated,
             onSent,
           }),
       );

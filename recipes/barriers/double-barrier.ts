@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { filter } from 'rxjs';
 import {
   baseName,
+  checkFlag,
   checkInteger,
   checkOptions,
   childPath,
@@ -35,6 +36,11 @@ const LOWEST = '00000000';
 export interface DoubleBarrierOptions {
   /** How many members must enter before any passes. */
   size: number;
+  /**
+   * Has the server remove the directory when it is empty. On ZooKeeper 3.8.5, 3.9.4 and later, that
+   * is safe only for a path that is used for one round.
+   */
+  removeWhenEmpty?: boolean;
 }
 
 /** Tells one round's `ready` node from the next one's, unless an ACL hides it. */
@@ -55,14 +61,14 @@ export class DoubleBarrier extends Resource {
 
   constructor(state: ClusterState, path: string, options: DoubleBarrierOptions) {
     super(internalsOf(state), `The barrier on ${path}`, path);
-    this.#size = checkInteger('size', checkOptions(options, ['size']).size, 1);
+    this.#size = checkInteger('size', checkOptions(options, ['size', 'removeWhenEmpty']).size, 1);
     this.#state = state;
     this.#line = {
       path: normalizePath(path),
       data: Buffer.from(localAddress(state)),
       // The server's ten digits complete the UUID.
       newName: () => LOWEST + randomUUID().slice(LOWEST.length, -10),
-      removesParents: true,
+      containerParents: Number(checkFlag('removeWhenEmpty', options.removeWhenEmpty)),
     };
     this.#readyPath = childPath(this.#line.path, READY);
   }

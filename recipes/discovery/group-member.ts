@@ -61,7 +61,7 @@ export class GroupMember extends Resource {
     this.lifetime.throwIfOver();
     this.#payload = toBytes(payload);
     if (!this.#isStarted) return;
-    const extras = { until: this.lifetime, keep: { owner: this, containerParent: true } };
+    const extras = { until: this.lifetime, keep: { owner: this } };
     await internalsOf(this.#state).writes.setData(this.#path, this.#payload, options, extras);
   }
 

@@ -4,6 +4,7 @@ import {
   checkOptions,
   childPath,
   type ClusterState,
+  ignoring,
   internalsOf,
   InvalidDataError,
   mapInBulk,
@@ -65,9 +66,16 @@ export class ServiceDiscovery extends Resource {
     return registration;
   }
 
-  /** The names of the services. */
-  names(options?: WaitOptions): Promise<string[]> {
-    return this.#state.getChildren(this.#basePath, options);
+  /** The names of the services that have an instance. */
+  async names(options?: WaitOptions): Promise<string[]> {
+    const names = await this.#state.getChildren(this.#basePath, options);
+    // A service's directory outlasts its last instance. One that an ACL hides may have some.
+    const isEmpty = await mapInBulk(names, (name) =>
+      this.#state
+        .getNode(childPath(this.#basePath, name), options)
+        .then((node) => !node?.stat.numChildren, ignoring(NoAuthError)),
+    );
+    return names.filter((_, index) => !isEmpty[index]);
   }
 
   /** A service's instances, disabled ones included, in the order of their ids. */

@@ -24,7 +24,7 @@ export class ServiceRegistration extends Resource {
   readonly #state: ClusterState;
   readonly #path: string;
   readonly #onClosed: () => void;
-  readonly #extras = { until: this.lifetime, keep: { owner: this, containerParent: true } };
+  readonly #extras = { until: this.lifetime, keep: { owner: this } };
   #instance: ServiceInstance;
 
   /** @internal */

@@ -41,7 +41,7 @@ export class Publication implements Owner {
     this.#term = term;
     this.#attempt?.end(null);
     const attempt = (this.#attempt = new Lifetime([term, this.lifetime]));
-    const keep = { owner: this, term, checks: this.#checksOf(term), containerParent: true };
+    const keep = { owner: this, term, checks: this.#checksOf(term) };
     const write = (): Promise<unknown> =>
       internals.writes.setData(this.#path, data, {}, { until: term, keep });
     await write().catch(() => void retryUntilEnded(write, this.report, attempt).catch(() => {}));

@@ -90,7 +90,7 @@ export class LeaderLatch extends Resource {
     this.#state = state;
     this.#internals = internalsOf(state);
     const line = exclusiveLine(this.path, 'latch-', Buffer.from(id));
-    this.#line = { standsBy: true, removesParents: true, ...line };
+    this.#line = { standsBy: true, ...line };
   }
 
   /** Computed at each read. It is false before the ensemble could have expired the session. */

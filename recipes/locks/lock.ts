@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { filter, switchMap } from 'rxjs';
 import {
+  checkFlag,
   checkFunction,
   checkInteger,
   checkOptions,
@@ -27,7 +28,14 @@ export interface LockOptions {
   id?: string;
   /** After a `requestResignation`, how long a hold that is not released keeps its node. Default 20 s. */
   drainMs?: number;
+  /**
+   * Has the server remove the lock's directory when it is empty. On ZooKeeper 3.8.5, 3.9.4 and later,
+   * a lock that is used again can then get two holders. Prefer a `KeyedMutex`.
+   */
+  removeWhenEmpty?: boolean;
 }
+
+export const LOCK_OPTIONS = ['id', 'drainMs', 'removeWhenEmpty'] as const;
 
 export interface AcquireOptions extends WaitOptions {
   /** How long to wait for others to release, before `LockTimeoutError`. By default, for ever. */
@@ -51,7 +59,7 @@ const MARKERS = { mutex: 'lock-', read: '__READ__', write: '__WRIT__', permit: '
 export function lockLine(path: string, kind: HoldKind, options: LockOptions): LockLine {
   const { id = processId(), drainMs = DRAIN_MS } = options;
   return {
-    removesParents: true,
+    containerParents: Number(checkFlag('removeWhenEmpty', options.removeWhenEmpty)),
     isRevocable: true,
     kind,
     lockPath: path,

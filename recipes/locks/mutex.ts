@@ -1,6 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { checkChoice, checkOptions, type ClusterState, normalizePath } from '../../lib/index.js';
-import { lockLine, type LockOptions, QueuedLock } from './lock.js';
+import {
+  checkChoice,
+  checkOptions,
+  type ClusterState,
+  InvalidOptionError,
+  normalizePath,
+} from '../../lib/index.js';
+import { LOCK_OPTIONS, lockLine, type LockOptions, QueuedLock } from './lock.js';
 
 export interface MutexOptions extends LockOptions {
   /**
@@ -10,12 +16,7 @@ export interface MutexOptions extends LockOptions {
   naming?: 'curator' | 'kazoo';
 }
 
-/** kazoo's `Lock` creates its directory only once, and fails for good if that goes. */
-const KAZOO = {
-  newName: (): string => `${randomUUID().replaceAll('-', '')}__lock__`,
-  containerParents: 0,
-  removesParents: false,
-};
+const kazooName = (): string => `${randomUUID().replaceAll('-', '')}__lock__`;
 
 /**
  * Curator's `InterProcessMutex`, or kazoo's `Lock`.
@@ -27,9 +28,13 @@ const KAZOO = {
  */
 export class Mutex extends QueuedLock {
   constructor(state: ClusterState, path: string, options: MutexOptions = {}) {
-    const { naming = 'curator' } = checkOptions(options, ['id', 'drainMs', 'naming']);
+    const { naming = 'curator' } = checkOptions(options, [...LOCK_OPTIONS, 'naming']);
     const line = lockLine(normalizePath(path), 'mutex', options);
     const isKazoo = checkChoice('naming', naming, ['curator', 'kazoo']) === 'kazoo';
-    super(state, isKazoo ? { ...line, ...KAZOO } : line);
+    if (isKazoo && options.removeWhenEmpty) {
+      const message = "removeWhenEmpty would break kazoo's Lock, which needs its directory to stay";
+      throw new InvalidOptionError(message, { path });
+    }
+    super(state, isKazoo ? { ...line, newName: kazooName } : line);
   }
 }

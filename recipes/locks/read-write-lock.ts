@@ -5,7 +5,7 @@ import {
   type WaitOptions,
 } from '../../lib/index.js';
 import type { Participant } from '../tickets/participants.js';
-import { type Lock, lockLine, type LockOptions, QueuedLock } from './lock.js';
+import { type Lock, LOCK_OPTIONS, lockLine, type LockOptions, QueuedLock } from './lock.js';
 
 /** Curator's `InterProcessReadWriteLock`. Readers and writers are served in order of arrival. */
 export class ReadWriteLock {
@@ -16,7 +16,7 @@ export class ReadWriteLock {
 
   constructor(state: ClusterState, path: string, options: LockOptions = {}) {
     path = normalizePath(path);
-    checkOptions(options, ['id', 'drainMs']);
+    checkOptions(options, LOCK_OPTIONS);
     this.write = new QueuedLock(state, lockLine(path, 'write', options));
     this.read = new QueuedLock(state, lockLine(path, 'read', options));
   }

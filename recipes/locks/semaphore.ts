@@ -16,7 +16,14 @@ import { inArrivalOrder, type Line } from '../tickets/line.js';
 import { type HoldKind, type Participant, readSemaphore } from '../tickets/participants.js';
 import { type Ticket, withTicket } from '../tickets/ticket.js';
 import type { Hold } from './hold.js';
-import { holdTicket, Lock, lockLine, type LockLine, type LockOptions } from './lock.js';
+import {
+  holdTicket,
+  Lock,
+  LOCK_OPTIONS,
+  lockLine,
+  type LockLine,
+  type LockOptions,
+} from './lock.js';
 
 export interface SemaphoreOptions extends LockOptions {
   /** How many may hold at once. It is not stored, so all users of the path must agree on it. */
@@ -38,13 +45,13 @@ export class Semaphore extends Lock {
     this.#state = state;
     const permits = checkInteger(
       'permits',
-      checkOptions(options, ['permits', 'id', 'drainMs']).permits,
+      checkOptions(options, ['permits', ...LOCK_OPTIONS]).permits,
       1,
     );
     const line = (name: string, kind: HoldKind): LockLine => ({
       ...lockLine(childPath(path, name), kind, options),
       lockPath: path,
-      containerParents: 2,
+      containerParents: options.removeWhenEmpty ? 2 : 0,
     });
     this.#gate = line('locks', 'mutex');
     this.#leases = { permits, ...line('leases', 'permit') };

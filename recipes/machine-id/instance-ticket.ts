@@ -10,11 +10,12 @@ import {
 import { exclusiveLine, type Line } from '../tickets/line.js';
 import { Ticket, withTicket } from '../tickets/ticket.js';
 import { InstanceInUseError } from './errors.js';
-import type { Instance } from './instance.js';
+import { type Instance, isAnonymous } from './instance.js';
 import type { Namespace } from './namespace.js';
 
 function lineOf(namespace: Namespace, instance: Instance): Line {
-  return exclusiveLine(namespace.instancePath('instances', instance), 'claim-', NO_DATA);
+  const line = exclusiveLine(namespace.instancePath('instances', instance), 'claim-', NO_DATA);
+  return { ...line, containerParents: Number(isAnonymous(instance)) };
 }
 
 /**

@@ -1,4 +1,6 @@
+import { randomUUID } from 'node:crypto';
 import { checkFlag, checkInteger, checkNonEmpty, checkOptions } from '../../lib/index.js';
+import { processId } from '../tickets/defaults.js';
 
 export const DEFAULT_SAFE_GUARD_MS = 300_000;
 
@@ -16,6 +18,15 @@ export function checkInstance(instance: Instance): Required<Instance> {
     instanceId: checkNonEmpty('instanceId', instanceId),
     stable: checkFlag('stable', stable),
   };
+}
+
+export function anonymousId(): string {
+  return `${processId()}:${randomUUID()}`;
+}
+
+/** Whether no later process will have this name, so that its nodes may be removed for good. */
+export function isAnonymous({ instanceId, stable }: Instance): boolean {
+  return !stable && /:\d+:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/.test(instanceId);
 }
 
 /** Equal for equal instances in one namespace. */

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import {
   checkOptions,
   type ClusterState,
@@ -7,10 +6,9 @@ import {
   type Owner,
   type WaitOptions,
 } from '../../lib/index.js';
-import { processId } from '../tickets/defaults.js';
 import { Claim } from './claim.js';
 import type { CosIdOption } from './cosid-options.js';
-import { checkInstance, checkSafeGuard } from './instance.js';
+import { anonymousId, checkInstance, checkSafeGuard } from './instance.js';
 import { type LayoutOption, SnowflakeLayout } from './layout.js';
 import { FileLocalState } from './local-state.js';
 import { Machine } from './machine.js';
@@ -65,13 +63,12 @@ export async function takeMachineId(
     const grownMs = Math.max(3 * internalsOf(state).session.timeoutMs, Math.floor(heldMs));
     return longestMs === Infinity ? Infinity : Math.min(longestMs, grownMs);
   };
-  const anonymous = `${processId()}:${randomUUID()}`;
   // No later run could find the file of an instance without a name.
   const hasFile = stateDir !== undefined && instanceId !== undefined;
   const parent = reportingTo(onError, owner);
   const claim = new Claim(
     new Namespace(state, root, name, options.cosid),
-    checkInstance({ instanceId: instanceId ?? anonymous, stable }),
+    checkInstance({ instanceId: instanceId ?? anonymousId(), stable }),
     new SnowflakeLayout(options.layout, options.machineBits),
     reservationMs(0),
     hasFile ? new FileLocalState(stateDir) : undefined,

@@ -13,10 +13,12 @@ export interface Line {
    * takes over without a request, at the price of waking two waiters for each one that leaves.
    */
   readonly standsBy?: boolean;
-  /** How many of the nearest missing parents become containers. Default 1. */
+  /**
+   * How many of the nearest missing parents become containers. By default none: some servers lose
+   * a child from the listing of a directory that was removed and made again, and a line would then
+   * have two at its front. See docs/compatibility.md.
+   */
   readonly containerParents?: number;
-  /** Whether the other parents that a ticket had to create are removed once they are unused. */
-  readonly removesParents?: boolean;
   /** Whether writing `REVOKE` to a ticket asks its owner to step down. */
   readonly isRevocable?: boolean;
 }

@@ -17,7 +17,6 @@ import {
 import type { Contender, Member } from './contender.js';
 import { ResignationRequestedError, SequenceOverflowError } from './errors.js';
 import { type Line, REVOKE, sequenceOf } from './line.js';
-import { MadeParents } from './made-parents.js';
 import { watchForRequest } from './resignation-request.js';
 import { Roster } from './roster.js';
 import { Term } from './term.js';
@@ -78,9 +77,7 @@ export class Ticket extends Lifetime {
     until: Ender,
     outlastsOutages = false,
   ): Promise<Ticket> {
-    const { path, data, containerParents = 1 } = line;
-    const parents = line.removesParents ? MadeParents.of(internals) : undefined;
-    parents?.touch(path);
+    const { path, data, containerParents } = line;
     // The first of a crowd lists in the round trip of its create. The others share later listings.
     const lists = !Roster.isOpen(internals.session, path);
     const roster = Roster.open(internals, internals.session, path);
@@ -90,8 +87,6 @@ export class Ticket extends Lifetime {
         prefix: childPath(path, line.newName()),
         data,
         containerParents,
-        onParentCreated: (parent) =>
-          parents?.add(parent, depthOf(path) - depthOf(parent) < containerParents),
         until: until instanceof Lifetime ? until : undefined,
         signal: until instanceof Lifetime ? undefined : until,
         outlastsOutages,
@@ -234,10 +229,6 @@ export class Ticket extends Lifetime {
     for (const each of predecessors) (each.followers ??= new Set()).add(this.#member);
     this.#followed = predecessors;
   }
-}
-
-function depthOf(path: string): number {
-  return path.split('/').length;
 }
 
 /** Runs `use` with a ticket, and with a new one if that is lost. A failure leaves none behind. */

@@ -34,7 +34,8 @@ export class Markers {
   ) {}
 
   lock(name: string, id?: string): Mutex {
-    return new Mutex(this.state, childPath(this.path, `locks/${name}`), { id });
+    const options = { id, removeWhenEmpty: true };
+    return new Mutex(this.state, childPath(this.path, `locks/${name}`), options);
   }
 
   async isRemembered(name: string): Promise<boolean> {

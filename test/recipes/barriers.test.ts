@@ -102,14 +102,6 @@ describe('barriers', () => {
     await Promise.all(waits.map(({ promise }) => promise));
   });
 
-  it('remove the parents that a double barrier made', async () => {
-    const alone = new DoubleBarrier(state, '/imports/7/round', { size: 1 });
-    await alone.enter();
-    await alone.leave();
-    await state.close();
-    assert.deepEqual(await other.getChildren('/'), []);
-  });
-
   it("ignore a crashed round's `ready`, and leave no node when aborted", async () => {
     await other.create('/round/ready');
     const each = member(state);

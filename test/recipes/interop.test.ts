@@ -299,7 +299,7 @@ describe('beside kazoo', () => {
     const hold = await new Mutex(state, '/lock', { naming: 'kazoo' }).acquire();
     assert.equal(await kazoo('try /lock'), 'False');
     await hold.release();
-    await new Mutex(state, '/container').run(() => {});
+    await new Mutex(state, '/container', { removeWhenEmpty: true }).run(() => {});
     await untilEqual(() => state.getChildren('/'), ['lock']);
     assert.equal(await kazoo('try /lock'), 'True');
   });

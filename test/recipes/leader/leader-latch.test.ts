@@ -209,12 +209,6 @@ describe('LeaderLatch', () => {
     await until(() => heapAfterGc() && dropped.every((each) => !each.deref()), 3000);
   });
 
-  it('removes the parents that it made', async () => {
-    await (await joinLatch(state, 'a', '/jobs/7/leader')).close();
-    await state.close();
-    assert.deepEqual(await other.getChildren('/'), []);
-  });
-
   it('resigns to the back of the line', async () => {
     const [a, b] = [await joinLatch(state, 'a'), await joinLatch(other, 'b')];
     await a.awaitLeadership();

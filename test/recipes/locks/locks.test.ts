@@ -240,31 +240,6 @@ describe('locks', () => {
     if (DRIVER === 'wire') assert.equal(getData, before.getData);
   });
 
-  it('remove the parents that they made, unless those have been put to use', async () => {
-    const brisk = await connect({ sessionTimeoutMs: T });
-    const kinds = [
-      (path) => new Mutex(brisk, path),
-      (path) => new ReadWriteLock(brisk, path).read,
-      (path) => new Semaphore(brisk, path, { permits: 2 }),
-    ];
-    const holds = await Promise.all(
-      range(12).map((n) => kinds[n % 3](`/orders/${n}/lock`).acquire()),
-    );
-    await other.setData('/orders/0', 'stored');
-    await other.deleteNode('/orders/1', { recursive: true });
-    await other.create('/orders/1', 'made anew');
-    await other.create('/orders/2/item');
-    const theirs = new Mutex(other, '/orders/3/lock').acquire();
-    await other.sync();
-    await Promise.all(holds.map((hold) => hold.release()));
-    await untilEqual(() => other.getChildren('/orders'), ['0', '1', '2', '3']);
-    await (await theirs).release();
-    await new Mutex(brisk, '/last/minute/lock').run(() => {});
-    await brisk.close();
-    assert.deepEqual(await other.getChildren('/orders'), ['0', '1', '2']);
-    assert.deepEqual(await other.getChildren('/'), ['orders']);
-  });
-
   it('end a hold for good when the lease lapses, and free the lock', async () => {
     const brisk = await connect({ sessionTimeoutMs: 2 * T });
     const hold = await new Mutex(brisk, '/lock').acquire();
