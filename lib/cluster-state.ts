@@ -147,9 +147,9 @@ export class ClusterState extends Resource {
     options: WriteOptions = {},
   ): Promise<Buffer | undefined> {
     checkFunction('updater', updater);
-    const rewrite: Rewriter = (old, giveUpTurn) => {
+    const rewrite: Rewriter = (old, unblock) => {
       const next = updater(old);
-      if (isPromiseLike(next)) giveUpTurn();
+      if (isPromiseLike(next)) unblock();
       return next;
     };
     return this.#writes.update(path, rewrite, options);

@@ -10,7 +10,7 @@ import { Notifier, sleep } from '../support/waiting.js';
 import type { Acl } from './acl.js';
 import { HIDDEN } from './lookup.js';
 import type { Stat } from './node.js';
-import { onSessionOf, survey, type Survey, versionOf, writeOwn } from './own-node.js';
+import { onSessionOf, readOwnership, type Ownership, versionOf, writeOwn } from './own-node.js';
 import { deleteIfVersion, ignoreRace } from './versioned.js';
 
 const FIRST_BACKOFF_MS = 100;
@@ -78,7 +78,7 @@ export class KeptNode extends Lifetime {
   }
 
   /** Writes the remembered data over what was found. It ends instead, if that was deleted for good. */
-  async putBack(call: Call, found: Survey): Promise<void> {
+  async putBack(call: Call, found: Ownership): Promise<void> {
     if (!found.seen && this.wasDeletedOn(found.sessionId)) return this.end(null);
     const value = { data: this.data, acl: this.acl, containerParent: this.options.containerParent };
     const written = await writeOwn(this.#client, call, this.path, found, value, false);
@@ -93,10 +93,10 @@ export class KeptNode extends Lifetime {
     const { path } = this;
     const check = (mayEvict: boolean): Promise<boolean> => {
       const options = { until: this, checks: this.options.checks };
-      const inTurn = (call: Call): Promise<boolean> =>
-        this.#client.order.inTurn(path, () => this.#restore(call, mayEvict));
+      const inOrder = (call: Call): Promise<boolean> =>
+        this.#client.order.enqueue(path, () => this.#restore(call, mayEvict));
       const restore = (): Promise<boolean> =>
-        this.#client.persist('restore', path, options, inTurn);
+        this.#client.persist('restore', path, options, inOrder);
       return retryUntilEnded(restore, this.#report, this);
     };
     let backoffMs = 0;
@@ -123,7 +123,7 @@ export class KeptNode extends Lifetime {
    */
   async #restore(call: Call, mayEvict: boolean): Promise<boolean> {
     for (;;) {
-      const found = await survey(this.#client, call, this.path);
+      const found = await readOwnership(this.#client, call, this.path);
       if (this.isOver || this.isBeingReleased) return true;
       if (!found.seen) {
         await this.putBack(call, found);
@@ -137,7 +137,7 @@ export class KeptNode extends Lifetime {
   }
 
   /** Deals with a write that was not recorded: another client's, or ours whose reply was lost. */
-  async #agreeWith(call: Call, found: Survey): Promise<boolean> {
+  async #agreeWith(call: Call, found: Ownership): Promise<boolean> {
     const { seen, sessionId } = found;
     if (!seen || seen === HIDDEN || seen.mzxid === this.#mzxid) return true;
     const read = call.read((connection) => connection.get(this.path));
@@ -154,8 +154,8 @@ export class KeptNode extends Lifetime {
   }
 }
 
-/** Deletes the surveyed node of another session. */
-export async function evict(call: Call, path: string, found: Survey): Promise<void> {
+/** Deletes the node of another session that was found at the path. */
+export async function evict(call: Call, path: string, found: Ownership): Promise<void> {
   await onSessionOf(found, call, () =>
     deleteIfVersion(call, path, versionOf(found.seen)).catch(ignoreRace),
   );

@@ -8,8 +8,14 @@ import type { Acl } from './acl.js';
 import { evict, type KeepOptions, KeptNode } from './kept-node.js';
 import { isOurs, lookUp } from './lookup.js';
 import { ANY_VERSION, type Stat } from './node.js';
-import { isPersistent, outwait, survey, type Survey, writeOwn } from './own-node.js';
-import { isWithin } from './paths.js';
+import {
+  isPersistent,
+  waitForDeletion,
+  readOwnership,
+  type Ownership,
+  writeOwn,
+} from './own-node.js';
+import { PathMap } from './path-map.js';
 
 export interface KeptWrite {
   readonly data: Buffer;
@@ -18,19 +24,20 @@ export interface KeptWrite {
   /** Absent for a plain write to a path that is already kept. */
   readonly keep: KeepOptions | undefined;
   /** Asked before the first write. If it says no, nothing is written. */
-  readonly isCurrent?: (found: Survey) => boolean;
+  readonly isCurrent?: (found: Ownership) => boolean;
 }
 
 /**
  * The ephemeral nodes that come back, with their latest data, after an expiry or a deletion. Every
- * write to a kept path goes through here, in that path's turn.
+ * write to a kept path goes through here, in that path's write order.
  */
 export class KeptNodes {
   readonly #client: Client;
-  readonly #nodes = new Map<string, KeptNode>();
-  /** Writes that will start keeping a path, and removals that are waiting for their turn. */
-  readonly #claims = new Set<{ path: string; owner: Owner | undefined }>();
-  readonly #removals = new Set<{ root: string; recursive: boolean; owner?: Owner }>();
+  readonly #nodes = new PathMap<KeptNode>();
+  /** Writes that will start keeping a path. */
+  readonly #pending = new Set<{ path: string; owner: Owner | undefined }>();
+  /** Deletes that have been started and have not ended, by root. */
+  readonly #removals = new PathMap<Set<{ root: string; recursive: boolean; owner?: Owner }>>();
   readonly #removalStarted = new Notifier();
 
   constructor(client: Client) {
@@ -53,11 +60,11 @@ export class KeptNodes {
   }
 
   /** Notes a write that is to keep the path, so that its owner's `releaseAll` cannot miss it. */
-  claiming<T>(path: string, keep: KeepOptions | undefined, write: Promise<T>): Promise<T> {
+  trackPending<T>(path: string, keep: KeepOptions | undefined, write: Promise<T>): Promise<T> {
     if (!keep) return write;
-    const claim = { path, owner: keep.owner };
-    this.#claims.add(claim);
-    return write.finally(() => this.#claims.delete(claim));
+    const pending = { path, owner: keep.owner };
+    this.#pending.add(pending);
+    return write.finally(() => this.#pending.delete(pending));
   }
 
   /**
@@ -77,7 +84,7 @@ export class KeptNodes {
     const value = { data, acl: acl ?? kept?.acl, containerParent };
     let written: { stat?: Stat } | undefined;
     for (let mayEvict = keep?.term !== undefined; !written;) {
-      const found = await survey(this.#client, call, path);
+      const found = await readOwnership(this.#client, call, path);
       if (isCurrent?.(found) === false) return false;
       if (!found.seen || found.isOurs) {
         isCurrent = undefined;
@@ -90,7 +97,7 @@ export class KeptNodes {
         (keep && !isPersistent(found.seen) && this.#isBeingRemoved(path, keep.owner))
       ) {
         break;
-      } else await outwait(this.#client, call, path, found, this.#removalStarted);
+      } else await waitForDeletion(this.#client, call, path, found, this.#removalStarted);
     }
     const node = this.adopt(path, keep ?? kept?.options ?? {}, data, written);
     node.acl = value.acl;
@@ -117,19 +124,20 @@ export class KeptNodes {
   }
 
   /** Waits until the kept node is in place, and returns the session that owns it, if it is still kept. */
-  async ensure(call: Call, path: string): Promise<Survey | undefined> {
+  async ensure(call: Call, path: string): Promise<Ownership | undefined> {
     for (let node; (node = this.get(path));) {
-      const found = await survey(this.#client, call, path);
+      const found = await readOwnership(this.#client, call, path);
       if (found.isOurs) return found;
-      if (found.seen) await outwait(this.#client, call, path, found, this.#removalStarted);
+      if (found.seen) await waitForDeletion(this.#client, call, path, found, this.#removalStarted);
       else await node.putBack(call, found);
     }
     return undefined;
   }
 
   /**
-   * Announces an unconditional delete, so that no earlier write of its paths makes it wait. An
-   * owner's delete concerns only that owner's writes.
+   * Announces an unconditional delete. Earlier writes of its paths then stop waiting for another
+   * session's node to go, as that would hold up the delete. An owner's delete concerns only that
+   * owner's writes.
    */
   async removing<T>(
     root: string,
@@ -138,19 +146,21 @@ export class KeptNodes {
     owner?: Owner,
   ): Promise<T> {
     const removal = { root, recursive, owner };
-    this.#removals.add(removal);
+    const removals = this.#removals.get(root) ?? new Set();
+    this.#removals.set(root, removals.add(removal));
     this.#removalStarted.notify();
     try {
       return await remove();
     } finally {
-      this.#removals.delete(removal);
+      removals.delete(removal);
+      if (removals.size === 0) this.#removals.delete(root);
     }
   }
 
   /** Stops keeping what has been deleted. */
   forget(root: string, recursive: boolean): void {
-    const paths = recursive ? [...this.#nodes.keys()] : [root];
-    for (const path of paths) if (isWithin(path, root)) this.#nodes.get(path)?.end(null);
+    const paths = recursive ? this.#nodes.keysWithin(root) : [root];
+    for (const path of paths) this.#nodes.get(path)?.end(null);
   }
 
   /**
@@ -176,22 +186,24 @@ export class KeptNodes {
       });
     };
     return client.persist('releaseEphemeralNode', path, {}, (call) =>
-      this.removing(path, false, () => client.order.inTurn(path, () => remove(call)), owner),
+      this.removing(path, false, () => client.order.enqueue(path, () => remove(call)), owner),
     );
   }
 
   /** Releases all that the owner keeps, or is about to. */
   async releaseAll(owner: Owner): Promise<void> {
     const kept = [...this.#nodes.values()].filter(({ options }) => options.owner === owner);
-    const claimed = [...this.#claims].filter((claim) => claim.owner === owner);
-    const paths = new Set([...kept, ...claimed].map(({ path }) => path));
+    const pending = [...this.#pending].filter((write) => write.owner === owner);
+    const paths = new Set([...kept, ...pending].map(({ path }) => path));
     await Promise.all([...paths].map((path) => this.release(path, owner)));
   }
 
   #isBeingRemoved(path: string, writer: Owner | undefined): boolean {
-    return [...this.#removals].some(
-      ({ root, recursive, owner = writer }) =>
-        owner === writer && (recursive ? isWithin(path, root) : path === root),
-    );
+    return this.#removals
+      .valuesAbove(path)
+      .flatMap((removals) => [...removals])
+      .some(
+        ({ root, recursive, owner = writer }) => owner === writer && (recursive || path === root),
+      );
   }
 }

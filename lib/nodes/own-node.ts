@@ -14,7 +14,7 @@ import { ignoreRace, setAclIfVersion, setIfVersion } from './versioned.js';
 const HIDDEN_POLL_MS = 500;
 
 /** What is at the path of an ephemeral node that this client wants to own. */
-export interface Survey {
+export interface Ownership {
   readonly seen: Sighting;
   readonly isOurs: boolean;
   readonly sessionId: bigint;
@@ -26,8 +26,8 @@ export interface OwnValue {
   readonly containerParent: boolean | undefined;
 }
 
-/** It leaves a watch. */
-export function survey(client: Client, call: Call, path: string): Promise<Survey> {
+/** Reads whose node is at the path, and leaves a watch on it. */
+export function readOwnership(client: Client, call: Call, path: string): Promise<Ownership> {
   return call.read(async (connection) => {
     const seen = await client.watches.exists(connection, path).catch(orHidden);
     return { seen, isOurs: await isOurs(connection, path, seen), sessionId: connection.sessionId };
@@ -42,9 +42,9 @@ export function isPersistent(seen: Sighting): boolean {
   return seen !== HIDDEN && seen?.ephemeralOwner === 0n;
 }
 
-/** Runs writes that only the surveyed session may send, as the path may be a successor's by the next. */
+/** Sends the writes only on this session: by the next one, another client may own the path. */
 export async function onSessionOf<T>(
-  { sessionId }: Pick<Survey, 'sessionId'>,
+  { sessionId }: Pick<Ownership, 'sessionId'>,
   call: Call,
   write: () => Promise<T>,
 ): Promise<T | undefined> {
@@ -56,12 +56,12 @@ export async function onSessionOf<T>(
   }
 }
 
-/** Creates the node, or overwrites our own. `undefined` if the survey turned out to be outdated. */
+/** Creates the node, or overwrites our own. `undefined` if `found` was out of date. */
 export function writeOwn(
   client: Client,
   call: Call,
   path: string,
-  found: Survey,
+  found: Ownership,
   { data, acl, containerParent }: OwnValue,
   replacesAcl: boolean,
 ): Promise<{ stat?: Stat } | undefined> {
@@ -82,12 +82,12 @@ export function writeOwn(
   return onSessionOf(found, call, () => write().catch(ignoreRace));
 }
 
-/** Waits until the surveyed node of another session may have gone, or `interruption` is notified. */
-export async function outwait(
+/** Waits until another session's node may have gone, or `interruption` is notified. */
+export async function waitForDeletion(
   client: Client,
   call: Call,
   path: string,
-  { seen }: Survey,
+  { seen }: Ownership,
   interruption: Notifier,
 ): Promise<void> {
   if (isPersistent(seen)) {

@@ -21,8 +21,8 @@ interface Planned {
   readonly isParent: boolean;
 }
 
-/** Applies all the steps or none, along with the parents that they lack. Call it in their paths' turn. */
-export async function transact(
+/** Applies all the steps or none, with their missing parents. Enqueue it on all their paths. */
+export async function commitTransaction(
   client: Client,
   kept: KeptNodes,
   call: Call,

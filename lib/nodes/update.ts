@@ -14,7 +14,7 @@ import type { KeepOptions } from './kept-node.js';
 import type { KeptNodes } from './kept-nodes.js';
 import { HIDDEN } from './lookup.js';
 import type { Data, ZNode } from './node.js';
-import type { Survey } from './own-node.js';
+import type { Ownership } from './own-node.js';
 import { overwrite } from './write.js';
 
 /** Returns the new data, or `undefined` to write nothing. */
@@ -24,11 +24,11 @@ export type Updater<Result extends Data | undefined = Data> = (
 
 /**
  * As an updater, but later writes to the path wait for it even if it returns a promise. It must call
- * `giveUpTurn` before it awaits anything that might itself write to the path.
+ * `unblock` before it awaits anything that might itself write to the path.
  */
 export type Rewriter = (
   old: Buffer | undefined,
-  giveUpTurn: () => void,
+  unblock: () => void,
 ) => Data | undefined | PromiseLike<Data | undefined>;
 
 export interface UpdatePlan {
@@ -51,7 +51,7 @@ const CONFLICT = Symbol('conflict');
 /** Reads, computes and writes against what was read, until no other write comes between. */
 export class Update {
   #conflicts = 0;
-  #hasTurn = true;
+  #blocksLaterWrites = true;
 
   constructor(
     private readonly client: Client,
@@ -65,33 +65,33 @@ export class Update {
     const { order } = this.client;
     const { path } = this.call;
     if (order.isBusy(path)) this.#expectContention();
-    let outcome = await order.inTurn(path, async (endTurn) => {
-      const giveUpTurn = (): void => {
-        this.#hasTurn = false;
-        endTurn();
+    let outcome = await order.enqueue(path, async (release) => {
+      const unblock = (): void => {
+        this.#blocksLaterWrites = false;
+        release();
       };
       let result;
-      do result = await this.#attempt(giveUpTurn);
-      while (result === CONFLICT && this.#hasTurn);
+      do result = await this.#attempt(unblock);
+      while (result === CONFLICT && this.#blocksLaterWrites);
       return result;
     });
     if (outcome !== CONFLICT) return outcome;
-    // Those that have given up their turn start over one by one, or n of them would need n² tries.
-    return order.inTurn(`starting over ${path}`, async () => {
+    // Updates that ran side by side retry one at a time, or n of them would need n² tries.
+    return order.enqueue(`starting over ${path}`, async () => {
       while (outcome === CONFLICT) outcome = await this.#attempt(() => {});
       return outcome;
     });
   }
 
-  async #attempt(giveUpTurn: () => void): Promise<Buffer | undefined | typeof CONFLICT> {
+  async #attempt(unblock: () => void): Promise<Buffer | undefined | typeof CONFLICT> {
     const { client, call, plan } = this;
     const old = await this.#read();
-    const result = plan.rewrite(old.data && Buffer.from(old.data), giveUpTurn);
+    const result = plan.rewrite(old.data && Buffer.from(old.data), unblock);
     const next = isPromiseLike(result) ? await abortable(result, call) : result;
     if (next === undefined) return old.data && Buffer.from(old.data);
     const data = plan.toBytes(next);
     const write = (): Promise<unknown> => this.#write(old, data);
-    if (await (this.#hasTurn ? write() : client.order.inTurn(call.path, write))) {
+    if (await (this.#blocksLaterWrites ? write() : client.order.enqueue(call.path, write))) {
       return Buffer.from(data);
     }
     this.#conflicts++;
@@ -122,7 +122,7 @@ export class Update {
     const { path } = call;
     if (kept.get(path)?.revision !== revision) return false;
     if (keep ?? kept.get(path)) {
-      const isCurrent = ({ seen, isOurs }: Survey): boolean =>
+      const isCurrent = ({ seen, isOurs }: Ownership): boolean =>
         !isOurs || !node || seen === HIDDEN || seen?.mzxid === node.stat.mzxid;
       return kept.put(call, { data, acl, keep, isCurrent });
     }

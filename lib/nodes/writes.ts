@@ -31,7 +31,7 @@ import { ANY_VERSION, type Data, NO_DATA, type Stat } from './node.js';
 import { onSessionOf } from './own-node.js';
 import { directory, ensurePath, isPresent } from './parents.js';
 import { baseName, childPath, normalizePath, parentPath } from './paths.js';
-import { transact } from './transaction.js';
+import { commitTransaction } from './transaction.js';
 import type { TransactionOperation } from './transaction-types.js';
 import { type Rewriter, Update } from './update.js';
 import { deleteIfVersion, setAclIfVersion } from './versioned.js';
@@ -48,7 +48,7 @@ export interface WriteExtras {
 
 const NO_EXTRAS: WriteExtras = {};
 
-/** Every write of the client. Each is checked, takes its turn on its path, and minds kept nodes. */
+/** Every write of the client. Each is checked, and ordered among the writes to its path. */
 export class Writes {
   readonly kept: KeptNodes;
   readonly #client: Client;
@@ -81,7 +81,7 @@ export class Writes {
       return (await createNode(this.#client, call, { isUnique, ...node })).path;
     };
     return this.#client.call('create', node.path, callOptions(options, conditions), (call) =>
-      this.#client.order.inTurn(this.#laneOf(node), () => create(call)),
+      this.#client.order.enqueue(this.#laneOf(node), () => create(call)),
     );
   }
 
@@ -90,7 +90,7 @@ export class Writes {
     path = normalizePath(path);
     const conditions = this.#checks.conditions(checkOptions(options, ['fence', 'signal']), path);
     await client.call('mkdirs', path, callOptions(options, conditions), (call) =>
-      client.order.inTurn(path, async () => {
+      client.order.enqueue(path, async () => {
         if (this.kept.get(path) || (await isPresent(call, path))) return;
         if (!conditions.checks) return ensurePath(client, call, path, {}, true);
         const creation = createNode(client, call, directory(client, path));
@@ -107,7 +107,7 @@ export class Writes {
     { until, keep }: WriteExtras = NO_EXTRAS,
   ): Promise<Stat | undefined> {
     const client = this.#client;
-    // It is awaited only in the path's turn, or never, and must not be an unhandled rejection.
+    // It is awaited only after earlier writes, or never, and must not be an unhandled rejection.
     if (isPromiseLike(data)) data.then(undefined, () => {});
     path = normalizePath(path);
     checkOptions(options, ['version', 'acl', 'fence', 'signal']);
@@ -137,10 +137,10 @@ export class Writes {
             () => tryOverwrite(client, call, bytes),
             () => write(call) as Promise<Stat>,
           )
-        : this.kept.claiming(
+        : this.kept.trackPending(
             path,
             keep,
-            client.order.inTurn(path, () => write(call)),
+            client.order.enqueue(path, () => write(call)),
           ),
     );
   }
@@ -157,7 +157,7 @@ export class Writes {
     const toBytes = (data: Data): Buffer => this.#checks.bytes(path, data, conditions);
     const plan = { rewrite, toBytes, acl: conditions.acl, keep };
     return this.#client.call('update', path, callOptions(options, conditions, until), (call) =>
-      this.kept.claiming(path, keep, new Update(this.#client, this.kept, call, plan).run()),
+      this.kept.trackPending(path, keep, new Update(this.#client, this.kept, call, plan).run()),
     );
   }
 
@@ -195,11 +195,11 @@ export class Writes {
       kept.forget(path, recursive);
     };
     await client.call('deleteNode', path, callOptions(options, conditions, until), (call) => {
-      const inTurn = (): Promise<void> =>
+      const inOrder = (): Promise<void> =>
         recursive
-          ? client.order.inSubtreeTurn(path, () => remove(call))
-          : client.order.inTurn(path, () => remove(call));
-      return version === ANY_VERSION ? kept.removing(path, recursive, inTurn) : inTurn();
+          ? client.order.enqueueSubtree(path, () => remove(call))
+          : client.order.enqueue(path, () => remove(call));
+      return version === ANY_VERSION ? kept.removing(path, recursive, inOrder) : inOrder();
     });
   }
 
@@ -210,7 +210,7 @@ export class Writes {
     const entries = checkAcl(acl, client.settings.hasIdentity);
     this.#checks.bytes(path, NO_DATA, { acl: entries, checks: undefined });
     await client.call('setAcl', path, options, (call) =>
-      client.order.inTurn(path, async () => {
+      client.order.enqueue(path, async () => {
         const kept = this.kept.get(path);
         if (kept) requireWireDriver(client.settings, 'Restoring a kept node with its ACL', path);
         await this.#onRestored(call, () => setAclIfVersion(call, path, entries, version));
@@ -240,8 +240,8 @@ export class Writes {
       callOptions(options, conditions, until),
       (call) =>
         steps.reduce(
-          (applying, { path, keep }) => this.kept.claiming(path, keep, applying),
-          client.order.inTurn(lanes, () => transact(client, this.kept, call, steps)),
+          (applying, { path, keep }) => this.kept.trackPending(path, keep, applying),
+          client.order.enqueue(lanes, () => commitTransaction(client, this.kept, call, steps)),
         ),
     );
     return results.map((result) => {

@@ -123,7 +123,7 @@ export class Internals implements Owner {
   /** Resolves once the writes started so far have ended: those to the path, or to all below it too. */
   earlierWrites(path: string, recursive = false): Promise<void> {
     const { order } = this.#client;
-    return order[recursive ? 'inSubtreeTurn' : 'inTurn'](path, () => Promise.resolve());
+    return order[recursive ? 'enqueueSubtree' : 'enqueue'](path, () => Promise.resolve());
   }
 
   /** Lists something in `inspect()`, until the returned function is called. */

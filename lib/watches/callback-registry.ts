@@ -42,7 +42,7 @@ export class CallbackRegistry {
     this.#callbacks.delete(id);
   }
 
-  /** Call it in the turn of the read's reply, before any later event can be delivered. */
+  /** Call it as soon as the read resolves, before any later event can be delivered. */
   arm(path: string, aspect: Aspect, stat: Sighting): void {
     // The read may have overtaken the check for a change that was missed while disconnected.
     this.#compare(path, aspect, stat);

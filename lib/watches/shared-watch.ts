@@ -53,7 +53,7 @@ export class WatchPool<T> {
     const shared = this.#join(key, create);
     return defer(() => {
       if (!this.#watches.has(key)) return shared;
-      // The read that fails may be older than a newcomer, who is owed one of its own.
+      // If a read that began before this subscriber joined fails, retry once.
       let isNewcomer = true;
       return shared.pipe(
         tap(() => (isNewcomer = false)),

@@ -92,7 +92,7 @@ export class TreeMirror {
     const { data, stat } = found;
     if (!node.data?.equals(data)) {
       this.changes.push({ type: node.data ? 'changed' : 'added', path: node.path, data });
-      // A small buffer pins the pool that it was cut from. Those of a load fill theirs together.
+      // A small buffer keeps its whole pool alive. Those of the first load share their pools.
       node.data = node.data ? unpooled(data) : data;
     }
     node.mzxid = stat.mzxid;

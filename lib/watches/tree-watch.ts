@@ -39,7 +39,7 @@ export class TreeWatch extends SharedWatch<TreeNotice> {
   readonly #isShallow: boolean;
   readonly #workArrived = new Notifier();
   readonly #newcomers: Subscriber<TreeNotice>[] = [];
-  /** Those that have been given the mirror. Each has the mark at which it is due `synced`, until then. */
+  /** Subscribers that have been sent the mirror. Until one gets `synced`, the mark that it waits for. */
   readonly #informed = new Map<Subscriber<TreeNotice>, number | undefined>();
   #unsettled: { since: number; mark?: number } | undefined;
   #uselessEvents = 0;

@@ -70,7 +70,7 @@ export class WatchRegistry implements LinkListener {
     };
   }
 
-  // These reads leave a watch. Listen to the path before the read, or in the turn of its reply.
+  // These reads leave a watch. Listen to the path before the read, or as soon as it resolves.
 
   exists(connection: Connection, path: string): Promise<Stat | undefined> {
     return this.#on(connection).read({ type: 'exists', path, watch: true });

@@ -72,7 +72,7 @@ export class CollectionReader<T> {
         if (!(error instanceof NoAuthError)) throw error;
         return void this.#errors.report(error);
       });
-      // A loop, as many of these wake in the same turn.
+      // A loop, because many of these resume together, and the first may use up the time slice.
       while (shouldYield()) await yieldToEventLoop();
       return this.#decodeOrReport(node, path);
     });

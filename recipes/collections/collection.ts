@@ -134,11 +134,11 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
     const write = this.#protect(checkOptions(options, ['acl', 'fence', 'signal']), path);
     checkFunction('change', change);
     let result: T | undefined;
-    const rewrite: Rewriter = async (data, giveUpTurn) => {
+    const rewrite: Rewriter = async (data, unblock) => {
       result = await this.codec.decode(data, path);
       let next = change(result);
       if (isPromiseLike(next)) {
-        giveUpTurn();
+        unblock();
         next = await abortable(next, this.directory.owner.lifetime);
       }
       if (next === undefined) return undefined;

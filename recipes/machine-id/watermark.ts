@@ -46,7 +46,7 @@ export class Watermark {
 
   async #try<T>(verb: string, work: () => Promise<T> | undefined): Promise<T | undefined> {
     try {
-      const result = await this.#order.inTurn('state', async () => work());
+      const result = await this.#order.enqueue('state', async () => work());
       this.#failing = undefined;
       return result;
     } catch (cause) {

@@ -92,7 +92,7 @@ export class ComponentErrors extends Subtree {
           if (!this.layer.lifetime.isOver) this.layer.report(error);
         });
       };
-      next = { reported, done: this.#trims.inTurn(errors.path, trim) };
+      next = { reported, done: this.#trims.enqueue(errors.path, trim) };
       this.#nextTrims.set(errors.path, next);
     }
     next.reported.push(name);

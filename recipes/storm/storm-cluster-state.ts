@@ -17,7 +17,7 @@ import {
 } from '../../lib/index.js';
 import { Collection, type CollectionOptions } from '../collections/collection.js';
 import { ownParser } from '../collections/record-codec.js';
-import { transact } from '../collections/transact.js';
+import { retryTransaction } from '../collections/retry-transaction.js';
 import type { Transaction } from '../collections/transaction.js';
 import { type LatchOptions, LeaderLatch } from '../leader/leader-latch.js';
 import { readParticipants, watchLeader } from '../leader/participants.js';
@@ -184,7 +184,7 @@ export class StormClusterState extends Closeable {
     callback: (transaction: Transaction) => Result | PromiseLike<Result>,
     options: FenceOptions = {},
   ): Promise<Result> {
-    return transact(this.#layer.state, this.#layer, callback, options);
+    return retryTransaction(this.#layer.state, this.#layer, callback, options);
   }
 
   /** Joins the election of this name, and resolves once in line. */

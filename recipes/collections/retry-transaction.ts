@@ -26,7 +26,7 @@ const CONFLICT = Symbol('conflict');
 type Callback<R> = (transaction: Transaction) => R | PromiseLike<R>;
 
 /** Runs `callback` until what it read is still true when its writes are applied. */
-export async function transact<R>(
+export async function retryTransaction<R>(
   state: ClusterState,
   owner: Owner,
   callback: Callback<R>,
