@@ -3,6 +3,7 @@ import {
   type ClusterState,
   ignoring,
   InvalidDataError,
+  InvalidOptionError,
   NoAuthError,
   quote,
 } from '../../lib/index.js';
@@ -10,7 +11,22 @@ import {
 /** Covers the escaping of names, the `@` subtrees and their records. See docs/storm.md. */
 const FORMAT = '1';
 
-/** Records are plain JSON, so their format's version stands once, beside them. */
+/** Every daemon of Apache Storm makes these under its root when it starts. */
+const STORM_SIGNATURE = ['assignments', 'storms', 'supervisors', 'workerbeats'];
+const STORM_FOLDERS = [
+  ...STORM_SIGNATURE,
+  ...[
+    'backpressure',
+    'blobstore',
+    'credentials',
+    'errors',
+    'leader-lock',
+    'logconfigs',
+    'nimbuses',
+  ],
+];
+
+/** Records are plain JSON, so the version of their format is stored once, beside them. */
 export async function checkFormat(
   state: ClusterState,
   root: string,
@@ -19,11 +35,37 @@ export async function checkFormat(
   const path = childPath(root, '@format');
   // A client may be allowed only some of the collections, or only to read.
   const stored = (await state.getData(path, { signal }).catch(ignoring(NoAuthError)))?.toString();
-  if (!stored)
-    return void (await state.setData(path, FORMAT, { signal }).catch(ignoring(NoAuthError)));
+  if (!stored) {
+    await refuseStormRoot(state, root, signal);
+    await state.setData(path, FORMAT, { signal }).catch(ignoring(NoAuthError));
+    return;
+  }
   if (stored === FORMAT) return;
   throw new InvalidDataError(
     `${root} has format ${quote(stored)}, and this release reads ${FORMAT}`,
     { path },
   );
+}
+
+/** Storm reads its folders as Thrift, and Nimbus exits on a node that is anything else. */
+async function refuseStormRoot(
+  state: ClusterState,
+  root: string,
+  signal?: AbortSignal,
+): Promise<void> {
+  const names = root.split('/');
+  const above = names.flatMap((name, depth) =>
+    STORM_FOLDERS.includes(name) ? [names.slice(0, depth).join('/') || '/'] : [],
+  );
+  for (const suspect of [root, ...above]) {
+    // Unlike a listing, `exists` also works under the ACLs of a secured Storm.
+    const has = (name: string): Promise<boolean> =>
+      state.exists(childPath(suspect, name), { signal });
+    if (!(await Promise.all(STORM_SIGNATURE.map(has))).every(Boolean)) continue;
+    throw new InvalidOptionError(
+      `${suspect} holds the state of an Apache Storm cluster, whose Nimbus would exit on this ` +
+        `layer's JSON. Choose another root than ${root}.`,
+      { path: root },
+    );
+  }
 }

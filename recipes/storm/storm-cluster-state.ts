@@ -45,7 +45,7 @@ import { WorkerHeartbeats } from './worker-heartbeats.js';
 import { WorkerKeys } from './worker-keys.js';
 
 export interface StormOptions extends WaitOptions {
-  /** Default `/cluster-state`. Records are JSON, so do not point it at a live Storm's `/storm`. */
+  /** Default `/cluster-state`. Records are JSON, so the root of a real Storm cluster is refused. */
   root?: string;
 }
 
