@@ -7,7 +7,8 @@ const OVERHEAD_BYTES = 128;
 
 /**
  * Gathers reads for one `multiRead`. A reply's size is unknown until it comes, so the number of
- * reads follows the sizes seen, and never exceeds what fits `maxReplyBytes` at the largest size.
+ * reads follows the sizes seen. At most it is what fits `maxReplyBytes` if each node is as large as
+ * this client could write it.
  */
 export class ReadBatch<T> {
   readonly #mostReads: number;

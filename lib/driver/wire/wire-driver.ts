@@ -124,6 +124,9 @@ class WireTransport<R extends Request> implements Transport<R> {
     if (length < HEADER_BYTES) throw malformed('a frame without a header');
     if (length <= settings.maxReplyBytes) return;
     const [oldest] = this.#pending.values();
+    // The limit is for each read: the caller did not ask for its reads to be batched.
+    const reads = oldest?.operation.type === 'multiRead' ? oldest.operation.paths.length : 1;
+    if (length <= reads * settings.maxReplyBytes) return;
     throw new ProtocolError(
       `A reply of ${length} bytes is larger than maxReplyBytes, ${settings.maxReplyBytes}`,
       { path: oldest?.operation.path },

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { filter, firstValueFrom } from 'rxjs';
 import { ConnectionError, CREATOR_ONLY_ACL, OutcomeUnknownError } from 'zk-cluster-state';
+import { startZooKeeper } from 'zk-cluster-state/testing';
 import { as, connect, connectViaProxy, needsServer, T } from '../../support/context.js';
 import { joinLatch } from '../../support/recipes.js';
 import {
@@ -164,6 +165,21 @@ describe('flow control', () => {
     await proxy.heal();
     for (let round = 0; round < 5; round++) await state.sync();
     assert.deepEqual([await other.getChildren('/'), await deletes()], [['tree1'], atAbort]);
+  });
+
+  it('keeps its connection when merged reads are together above maxReplyBytes', async () => {
+    await using zk = await startZooKeeper({ jvmOptions: ['-Djute.maxbuffer=10000000'] });
+    await using writer = await connect({ maxRequestBytes: 10_000_000 }, zk);
+    await writer.setData('/large', Buffer.alloc(2_000_000));
+    await writer.setData('/small', 'x');
+    await using state = await connect({ sessionTimeoutMs: 60_000 }, zk);
+    const connection = record(state.connection$);
+    const read = (path, times) =>
+      Promise.all(range(times).map(async () => (await state.getData(path)).length));
+    // Small replies let the batches grow to their full size.
+    await read('/small', 1000);
+    assert.deepEqual(new Set(await read('/large', 40)), new Set([2_000_000]));
+    assert.deepEqual(connection.values, ['connected']);
   });
 
   it('merges adjacent reads, and keeps their order and their own errors', async function () {
