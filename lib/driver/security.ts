@@ -17,7 +17,10 @@ export interface DigestMd5Options {
 /** Kerberos. The ticket comes from the ticket cache, or from the keytab in `KRB5_CLIENT_KTNAME`. */
 export interface KerberosOptions {
   mechanism: 'GSSAPI';
-  /** The servers' principal: `service`, for the host dialled, or `service/host`. Default `zookeeper`. */
+  /**
+   * The servers' principal, as `service[/host[@REALM]]`. A host that is missing or `_HOST` is the
+   * one dialled. Default `zookeeper`.
+   */
   service?: string;
   /** Whose ticket to use. By default, the first in the cache or keytab. */
   principal?: string;

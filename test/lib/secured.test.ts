@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
 import { connect as dial } from 'node:net';
 import { inspect } from 'node:util';
 import { buildSync } from 'esbuild';
@@ -12,11 +13,15 @@ import {
 } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { Authority } from '../../dist/testing/certificates.js';
+import { fourLetterWord } from '../../dist/testing/four-letter-words.js';
+import { InstalledServer } from '../../dist/testing/host/installed-server.js';
+import { Ports } from '../../dist/testing/host/ports.js';
 import {
   address,
   closing,
   connect,
   connectViaProxy,
+  needsInstalledServer,
   needsServer,
   scratchFolder,
   shared,
@@ -26,7 +31,7 @@ import { useKerberos } from '../support/kerberos.js';
 import { fixture, startProgram } from '../support/processes.js';
 import { joinLatch } from '../support/recipes.js';
 import { listen, relay } from '../support/relay.js';
-import { reaches, record, text } from '../support/waiting.js';
+import { reaches, record, text, track, until } from '../support/waiting.js';
 
 /** With this, a test fails by its own timeout unless the error is prompt. */
 const patient = { connectTimeoutMs: 600_000 };
@@ -132,6 +137,55 @@ describe('TLS', () => {
   });
 });
 
+describe('a port that speaks both TLS and plain text', () => {
+  it('is waited for while it has no quorum', async function () {
+    needsInstalledServer(this);
+    needsServer(this, '3.6');
+    const authority = new Authority();
+    const folder = scratchFolder();
+    const [keyStore, trustStore] = [`${folder}/server.pem`, `${folder}/authority.pem`];
+    const { key, cert } = authority.issue('server', 'localhost');
+    writeFileSync(keyStore, key + cert);
+    writeFileSync(trustStore, authority.cert);
+    const ports = new Ports();
+    const config = {
+      'client.portUnification': true,
+      'authProvider.x509': 'org.apache.zookeeper.server.auth.X509AuthenticationProvider',
+      serverCnxnFactory: 'org.apache.zookeeper.server.NettyServerCnxnFactory',
+      'ssl.keyStore.location': keyStore,
+      'ssl.trustStore.location': trustStore,
+    };
+    for (const id of [1, 2]) {
+      config[`server.${id}`] = `127.0.0.1:${await ports.take()}:${await ports.take()}`;
+    }
+    const port = await ports.take();
+    const first = closing(new InstalledServer({ port }, { config }, 1));
+    const second = closing(new InstalledServer({ port: await ports.take() }, { config }, 2));
+    const serving = first.start();
+    await until(async () =>
+      /not currently serving/.test(await fourLetterWord({ host: '127.0.0.1', port }, 'srvr')),
+    );
+
+    const clients = [undefined, { ca: authority.cert, ...authority.issue('client', 'app') }].map(
+      async (tls) => {
+        let connections = 0;
+        const counted = await listen((socket) => {
+          connections++;
+          socket.pipe(dial(port, '127.0.0.1').on('error', () => socket.destroy())).pipe(socket);
+        });
+        const options = { ...patient, sessionTimeoutMs: 60_000, driver: 'wire', tls };
+        const opening = track(connect(options, counted));
+        // More than the first attempt and the probes that look for the cause of its failure.
+        await until(() => opening.settled || connections > 4);
+        return opening;
+      },
+    );
+    const openings = await Promise.all(clients);
+    await Promise.all([serving, second.start()]);
+    for (const { promise } of openings) await (await promise).sync();
+  });
+});
+
 describe('SASL with DIGEST-MD5', () => {
   const users = { ann: 'hunter2', bob: 'pä"ss\\wörd', cyd: '密码 $x' };
   const used = useServer({ sasl: { users } }, '3.6');
@@ -185,6 +239,15 @@ describe('SASL with DIGEST-MD5', () => {
       connect(login('ann', 'wrong'), lenient),
       /refused the SASL username or password/,
     );
+  });
+
+  it('names FIPS mode, in which a server has no DIGEST-MD5', async function () {
+    needsServer(this, '3.9.6');
+    await using zk = await startZooKeeper({ sasl: { users }, config: { 'fips-mode': true } });
+    await assert.rejects(connect(login('ann'), zk), {
+      name: 'NoAuthError',
+      message: /zookeeper\.fips-mode=false/,
+    });
   });
 
   it('refuses a server that does not prove that it knows the password', async () => {
@@ -254,9 +317,9 @@ describe('SASL with Kerberos', () => {
     needsServer(this, '3.6');
     const { zk, env, keytab, kinit, principal } = await useKerberos(this);
     const proxy = closing(await zk.proxy());
-    const start = (more, sasl = {}, via = proxy) => {
+    const start = (more, sasl = {}, via = proxy, host = 'localhost') => {
       const args = [
-        address(via).replace('127.0.0.1', 'localhost'),
+        address(via).replace('127.0.0.1', host),
         JSON.stringify({ mechanism: 'GSSAPI', ...sasl }),
       ];
       return startProgram(process.execPath, [fixture('kerberos-client.js'), ...args], {
@@ -279,7 +342,19 @@ describe('SASL with Kerberos', () => {
     );
     await says(start({}, {}, shared.zk), /^NoAuthError: .*does not offer Kerberos/);
     await proxy.expireSession();
-    await says(start({}, { service: 'zookeeper/localhost@ZK.TEST' }), /^connected leading/);
+    for (const [service, host] of [
+      ['zookeeper/localhost@ZK.TEST', '127.0.0.1'],
+      ['zookeeper/_HOST@ZK.TEST', 'LocalHost'],
+    ]) {
+      const client = start({}, { service }, proxy, host);
+      assert.match(await says(client, /./), /^connected leading/);
+      await client.kill();
+      await proxy.expireSession();
+    }
+    assert.match(
+      await says(start({}, { service: 'zookeeper/_HOST@OTHER.TEST' }), /./),
+      /^NoAuthError: .*another realm.*`localhost = OTHER.TEST` under \[domain_realm\]/,
+    );
   });
 
   it('names the missing package', async () => {

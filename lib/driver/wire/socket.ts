@@ -4,7 +4,6 @@ import { formatHost } from '../../session/connect-string.js';
 import { checkTlsOptions, hasClientCertificate, type TlsOptions } from '../security.js';
 import type { Address, Target } from '../transport.js';
 
-const PROBE_TIMEOUT_MS = 2000;
 /** A wrong passphrase gives either, depending on the bytes that it happens to decrypt to. */
 const UNREADABLE_KEY = ['ERR_OSSL_BAD_DECRYPT', 'ERR_OSSL_UNSUPPORTED'];
 
@@ -46,12 +45,16 @@ export function readingTo(onChunk: OnChunk): OnReadOpts {
   return { buffer: readBuffer, callback };
 }
 
-function connectPlain({ ip, port }: Address, onread?: OnReadOpts): Socket {
+export function connectPlain({ ip, port }: Address, onread?: OnReadOpts): Socket {
   return connect({ host: ip, port, noDelay: true, onread });
 }
 
 /** The certificate is checked against the name in the connect string, not the address dialled. */
-function connectTls({ name, ip, port }: Address, options: TlsOptions, onread?: OnReadOpts): Socket {
+export function connectTls(
+  { name, ip, port }: Address,
+  options: TlsOptions,
+  onread?: OnReadOpts,
+): Socket {
   const servername = options.servername ?? (isIP(name) ? undefined : name.replace(/\.$/, ''));
   // Loaded only here, as it takes a few megabytes.
   const tls = process.getBuiltinModule('node:tls');
@@ -90,46 +93,4 @@ export function explainEarlyClose(
       ? ': it refused the client certificate, which may be expired or from another authority'
       : ': it requires a client certificate; pass `tls.cert` and `tls.key`';
   }
-}
-
-/** A server drops both a plain client on its TLS port and the reverse, so this tries the other. */
-export async function diagnose(target: Target, failure: Error): Promise<Error> {
-  if (!(failure instanceof Dropped)) return failure;
-  const { address, settings } = target;
-  const server = formatHost(address);
-  if (settings.tls) {
-    if (!(await answersPlainly(address))) return failure;
-    return new TlsError(`${server} does not speak TLS: use its secureClientPort, or drop \`tls\``);
-  }
-  if (await speaksTls(address)) return new TlsError(`${server} expects TLS: pass \`tls\``);
-  return new Dropped(`${failure.message}, as a server without a quorum or at maxClientCnxns does`);
-}
-
-/** `srvr` is answered in words even where it is not allowed. */
-function answersPlainly(address: Address): Promise<boolean> {
-  const socket = connectPlain(address);
-  socket.write('srvr');
-  return probe(socket, (settle) =>
-    socket.on('data', (chunk: Buffer) => settle(/zookeeper|srvr/i.test(chunk.toString()))),
-  );
-}
-
-/** Any certificate will do, because nothing is sent. */
-function speaksTls(address: Address): Promise<boolean> {
-  const socket = connectTls(address, { rejectUnauthorized: false });
-  return probe(socket, (settle) => {
-    socket.on('secureConnect', () => settle(true));
-    socket.on('error', (error) => settle(/ alert /.test(error.message)));
-  });
-}
-
-function probe(
-  socket: Socket,
-  listen: (settle: (found: boolean) => void) => void,
-): Promise<boolean> {
-  return new Promise<boolean>((settle) => {
-    listen(settle);
-    socket.on('error', () => {}).on('close', () => settle(false));
-    socket.setTimeout(PROBE_TIMEOUT_MS, () => settle(false)).unref();
-  }).finally(() => socket.destroy());
 }

@@ -14,6 +14,7 @@ import type {
   Transport,
   TransportListener,
 } from '../transport.js';
+import { diagnose } from './diagnosis.js';
 import { FrameSplitter } from './frames.js';
 import { type JuteReader, JuteWriter, malformed } from './jute.js';
 import { readEvent, readGrant, readResult, Rollback } from './replies.js';
@@ -26,7 +27,7 @@ import {
   Xid,
 } from './requests.js';
 import { logIn } from './sasl/login.js';
-import { diagnose, explainEarlyClose, openSocket } from './socket.js';
+import { explainEarlyClose, openSocket } from './socket.js';
 
 const HEADER_BYTES = 16;
 const MAX_HANDSHAKE_BYTES = 1024;

@@ -31,7 +31,10 @@ export async function logInWithDigestMd5(
   const challenge = await exchange(Buffer.alloc(0));
   const [nonce, realm = ''] = [field(challenge, 'nonce'), field(challenge, 'realm')];
   if (nonce === undefined) {
-    throw new NoAuthError(`${server} does not offer SASL with DIGEST-MD5; check its JAAS settings`);
+    throw new NoAuthError(
+      `${server} does not offer SASL with DIGEST-MD5. It needs a DigestLoginModule in its JAAS ` +
+        'file and, on recent releases, zookeeper.fips-mode=false.',
+    );
   }
   const cnonce = randomBytes(24).toString('base64');
   const secret = md5(hashable(username), ':', hashable(realm), ':', hashable(password));

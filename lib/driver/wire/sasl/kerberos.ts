@@ -19,6 +19,7 @@ interface Kerberos {
 
 /** Asks for no security layer, and for no other identity than the ticket's. */
 const NO_SECURITY_LAYER = Buffer.of(1, 0, 0, 0).toString('base64');
+const DER_GENERAL_STRING = 0x1b;
 
 /** RFC 4752. The server proves itself in the exchange. */
 export async function logInWithKerberos(
@@ -28,11 +29,13 @@ export async function logInWithKerberos(
   hostName: string,
 ): Promise<void> {
   const kerberos = loadOptional<Kerberos>('kerberos', 'SASL with GSSAPI');
-  const target = hostBasedName(service, hostName);
+  const { target, host, realm } = parseService(service, hostName);
+  const realmAdvice = `For the realm ${realm}, krb5.conf needs \`${host} = ${realm}\` under [domain_realm].`;
   const explain = (cause: unknown): never => {
     throw new NoAuthError(
       `Kerberos login to ${target} failed: ${asError(cause).message}. It needs a ticket, from ` +
-        '`kinit` or the keytab in KRB5_CLIENT_KTNAME, and a KDC that knows that service.',
+        '`kinit` or the keytab in KRB5_CLIENT_KTNAME, and a KDC that knows that service.' +
+        (realm ? ` ${realmAdvice}` : ''),
       { cause },
     );
   };
@@ -41,21 +44,42 @@ export async function logInWithKerberos(
 
   const options = { mechOID: kerberos.GSS_MECH_OID_KRB5, ...(principal && { principal }) };
   const client = await kerberos.initializeClient(target, options).catch(explain);
-  let challenge = '';
-  do {
+  const firstToken = await client.step('').catch(explain);
+  if (realm && !hasTicketFor(realm, firstToken)) {
+    throw new NoAuthError(`The ticket for ${target} is for another realm. ${realmAdvice}`);
+  }
+  let challenge = await send(firstToken);
+  while (challenge && !client.contextComplete) {
     challenge = await send(await client.step(challenge).catch(explain));
-    if (!challenge) {
-      throw new NoAuthError(
-        `${server} refused the ticket for ${target}, or does not offer Kerberos`,
-      );
-    }
-  } while (!client.contextComplete);
+  }
+  if (!challenge) {
+    throw new NoAuthError(`${server} refused the ticket for ${target}, or does not offer Kerberos`);
+  }
   await client.unwrap(challenge).catch(explain);
   await send(await client.wrap(NO_SECURITY_LAYER, {}).catch(explain));
 }
 
-/** GSSAPI writes `service@host` for the principal `service/host@REALM`. */
-function hostBasedName(service: string, hostName: string): string {
-  if (service.includes('/')) return service.replace(/@.*/, '').replace('/', '@');
-  return service.includes('@') ? service : `${service}@${hostName}`;
+/**
+ * Reads `service[/host[@REALM]]`, or GSSAPI's own `service@host`, which is the form of `target`. As
+ * in Hadoop, `_HOST` stands for the server's name in lower case.
+ */
+function parseService(
+  principal: string,
+  serverName: string,
+): { target: string; host: string; realm: string | undefined } {
+  const [service, instance = '_HOST', realm] = principal.split(/[/@]/);
+  const host = instance === '_HOST' ? serverName.toLowerCase() : instance;
+  return { target: `${service}@${host}`, host, realm };
+}
+
+/**
+ * The `kerberos` package cannot be told a realm: its library chooses one by the host. But the first
+ * token holds the ticket, whose realm is a DER string in clear text (RFC 4120, 5.3).
+ */
+function hasTicketFor(realm: string, token: string | null): boolean {
+  const encoded = Buffer.concat([
+    Buffer.of(DER_GENERAL_STRING, Buffer.byteLength(realm)),
+    Buffer.from(realm),
+  ]);
+  return Buffer.from(token ?? '', 'base64').includes(encoded);
 }
