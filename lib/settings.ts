@@ -35,14 +35,14 @@ export interface ConnectOptions extends WaitOptions {
   operationTimeoutMs?: number;
   /** The servers' `jute.maxbuffer`. Default 1,048,575, as theirs is. */
   maxRequestBytes?: number;
-  /** The largest reply to read, such as a listing of very many children. Default 64 MiB. */
+  /** The largest reply to one read, such as a listing of very many children. Default 64 MiB. */
   maxReplyBytes?: number;
   retry?: RetryOptions;
   /** Default `'wire'`, which is plain JavaScript. `'native'` is Apache's C client, and has less. */
   driver?: 'wire' | 'native';
   /** Whether to create a missing chroot. Default true. */
   createChroot?: boolean;
-  /** Whether to replace the connect string's servers after a dynamic reconfiguration. Default false. */
+  /** Whether to also use the servers that the ensemble's configuration lists. Default false. */
   followReconfig?: boolean;
   /** The server's certificate is checked against the name in the connect string. */
   tls?: boolean | TlsOption;
@@ -130,7 +130,7 @@ export function resolveSettings(connectString: string, options: ConnectOptions):
   if (acl) requireWireDriver(settings, 'Creating nodes with an ACL');
   if (tls && settings.followReconfig && new Set(settings.hosts.map(({ port }) => port)).size > 1) {
     throw new InvalidOptionError(
-      'followReconfig with tls needs one port for all servers, as the configuration names no secure ones',
+      'followReconfig with tls needs one port for all servers, as the configuration may name no secure ones',
     );
   }
   return settings;

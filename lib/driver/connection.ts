@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { ProtocolError } from '../errors.js';
 import type { Listing, NodeEvent, Stat, ZNode } from '../nodes/node.js';
-import { formatHost } from '../session/connect-string.js';
+import { formatAddress } from '../session/connect-string.js';
 import { afterMicrotasks, wallTime } from '../support/clock.js';
 import { Chroot } from './chroot.js';
 import { type FlowControl, UNIT_BYTES } from './flow-control.js';
@@ -90,8 +90,7 @@ export class Connection {
   #stamp: Instant | undefined;
 
   constructor(target: Target, context: ConnectionContext) {
-    const { ip, port } = target.address;
-    this.server = formatHost({ name: ip, port });
+    this.server = formatAddress(target.address);
     this.#context = context;
     this.#chroot = new Chroot(context.chroot);
     this.#batch = new ReadBatch(target.settings.maxReplyBytes, context.maxRequestBytes);

@@ -6,7 +6,7 @@ import type { Address } from '../driver/transport.js';
 import { asError } from '../errors.js';
 import type { Lifetime } from '../support/lifetime.js';
 import { Notifier } from '../support/waiting.js';
-import { formatHost, type Host } from './connect-string.js';
+import { formatAddress, formatHost, type Host } from './connect-string.js';
 
 interface Entry {
   readonly host: Host;
@@ -15,21 +15,23 @@ interface Entry {
   lookUpFailure?: Error;
 }
 
-interface Trouble {
+interface Failure {
   readonly at: number;
   readonly error: Error;
 }
 
-export const keyOf = ({ ip, port }: Address): string => formatHost({ name: ip, port });
-
 /** Turns the ensemble's names into addresses, and says which address to try next. */
 export class AddressBook {
-  #entries: Entry[] = [];
-  readonly #troubles = new Map<string, Trouble>();
+  /** The hosts of the connect string. They stay, as the members may be out of this client's reach. */
+  readonly #seeds: Entry[];
+  /** The hosts that the ensemble's configuration lists. */
+  #members: Entry[] = [];
+  #lastUsed: string | undefined;
+  readonly #failures = new Map<string, Failure>();
   readonly #lookedUp = new Notifier();
 
-  constructor(hosts: readonly Host[]) {
-    this.replaceHosts(hosts);
+  constructor(seeds: readonly Host[]) {
+    this.#seeds = seeds.map(newEntry);
   }
 
   get hostCount(): number {
@@ -37,16 +39,9 @@ export class AddressBook {
   }
 
   /** New names are looked up with the next `refresh`. */
-  replaceHosts(hosts: readonly Host[]): void {
+  setMembers(hosts: readonly Host[]): void {
     const known = new Map(this.#entries.map((entry) => [formatHost(entry.host), entry]));
-    this.#entries = hosts.map(
-      (host) =>
-        known.get(formatHost(host)) ?? {
-          host,
-          addresses: isIP(host.name) ? [{ ...host, ip: host.name }] : [],
-          isLookingUp: false,
-        },
-    );
+    this.#members = hosts.map((host) => known.get(formatHost(host)) ?? newEntry(host));
   }
 
   /**
@@ -71,23 +66,33 @@ export class AddressBook {
 
   /**
    * An address that is not in `tried`: a random one of those that never failed, which spreads
-   * clients, or else the one that failed longest ago.
+   * clients, or else the one that failed longest ago. The members come before the seeds if the last
+   * connection was to a member, which shows that they can be reached, and otherwise after them.
    */
   next(tried: ReadonlySet<string>): Address | undefined {
-    const failedAt = (address: Address): number => this.#troubles.get(keyOf(address))?.at ?? -1;
-    const untried = this.#addresses.filter((address) => !tried.has(keyOf(address)));
+    const failedAt = (address: Address): number =>
+      this.#failures.get(formatAddress(address))?.at ?? -1;
+    const isUntried = (address: Address): boolean => !tried.has(formatAddress(address));
+    const [seeds, members] = [addressesOf(this.#seeds), addressesOf(this.#members)];
+    const usedMember = members.some((address) => formatAddress(address) === this.#lastUsed);
+    const [first, fallback] = usedMember ? [members, seeds] : [seeds, members];
+    const untried = (first.some(isUntried) ? first : fallback).filter(isUntried);
     const oldest = Math.min(...untried.map(failedAt));
     const best = untried.filter((address) => failedAt(address) === oldest);
     return best[Math.floor(Math.random() * best.length)];
   }
 
+  recordSuccess(address: Address): void {
+    this.#lastUsed = formatAddress(address);
+  }
+
   recordFailure(address: Address, error: Error): void {
-    this.#troubles.set(keyOf(address), { at: performance.now(), error });
+    this.#failures.set(formatAddress(address), { at: performance.now(), error });
   }
 
   /** The latest failure of all. */
   get lastFailure(): Error | undefined {
-    const [latest] = [...this.#troubles.values()].sort((a, b) => b.at - a.at);
+    const [latest] = [...this.#failures.values()].sort((a, b) => b.at - a.at);
     return latest?.error ?? this.#entries.find((entry) => entry.lookUpFailure)?.lookUpFailure;
   }
 
@@ -95,7 +100,7 @@ export class AddressBook {
   describeFailures(): string {
     const describe = ({ host, addresses, lookUpFailure }: Entry): string => {
       const problems = addresses.map((address) => {
-        const problem = this.#troubles.get(keyOf(address))?.error.message ?? 'no answer';
+        const problem = this.#failures.get(formatAddress(address))?.error.message ?? 'no answer';
         return addresses.length > 1 ? `${address.ip}: ${problem}` : problem;
       });
       if (lookUpFailure) problems.push(lookUpFailure.message);
@@ -104,8 +109,8 @@ export class AddressBook {
     return this.#entries.map(describe).join(', ');
   }
 
-  get #addresses(): Address[] {
-    return this.#entries.flatMap(({ addresses }) => addresses);
+  get #entries(): Entry[] {
+    return [...new Set([...this.#seeds, ...this.#members])];
   }
 
   async #lookUp(entry: Entry): Promise<void> {
@@ -115,12 +120,21 @@ export class AddressBook {
       const found = await dns.lookup(entry.host.name, { all: true });
       entry.addresses = found.map(({ address }) => ({ ...entry.host, ip: address }));
       entry.lookUpFailure = undefined;
-      const current = new Set(this.#addresses.map(keyOf));
-      for (const key of this.#troubles.keys()) if (!current.has(key)) this.#troubles.delete(key);
+      const current = new Set(addressesOf(this.#entries).map(formatAddress));
+      for (const key of this.#failures.keys()) if (!current.has(key)) this.#failures.delete(key);
     } catch (error) {
       entry.lookUpFailure = asError(error);
     }
     entry.isLookingUp = false;
     this.#lookedUp.notify();
   }
+}
+
+function newEntry(host: Host): Entry {
+  const addresses = isIP(host.name) ? [{ ...host, ip: host.name }] : [];
+  return { host, addresses, isLookingUp: false };
+}
+
+function addressesOf(entries: readonly Entry[]): Address[] {
+  return entries.flatMap(({ addresses }) => addresses);
 }

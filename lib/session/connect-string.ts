@@ -50,3 +50,8 @@ function malformed(part: string, problem: string): never {
 export function formatHost({ name, port }: Host): string {
   return isIPv6(name) ? `[${name}]:${port}` : `${name}:${port}`;
 }
+
+/** Names one server, whichever host name led to it. */
+export function formatAddress({ ip, port }: { ip: string; port: number }): string {
+  return formatHost({ name: ip, port });
+}

@@ -8,7 +8,8 @@ import { logger } from '../support/diagnostics.js';
 import { type Lifetime, withLifetime } from '../support/lifetime.js';
 import { retry } from '../support/retry.js';
 import { abortable } from '../support/waiting.js';
-import { AddressBook, keyOf } from './address-book.js';
+import { AddressBook } from './address-book.js';
+import { formatAddress } from './connect-string.js';
 import { probeModernServer, openThroughQuorum } from './probes.js';
 
 const log = logger('dialer');
@@ -77,13 +78,15 @@ export class Dialer {
     const tried = new Set<string>();
     const failures: Error[] = [];
     for (let address; (address = this.addresses.next(tried));) {
-      tried.add(keyOf(address));
+      tried.add(formatAddress(address));
       try {
-        return await this.#tryAddress(address, plan, limitMs, number === 1);
+        const outcome = await this.#tryAddress(address, plan, limitMs, number === 1);
+        this.addresses.recordSuccess(address);
+        return outcome;
       } catch (error) {
         until.throwIfOver();
         failures.push(asError(error));
-        log('%s: %s', keyOf(address), asError(error).message);
+        log('%s: %s', formatAddress(address), asError(error).message);
         this.addresses.recordFailure(address, asError(error));
       }
     }
@@ -157,7 +160,7 @@ export class Dialer {
     plan: Pick<DialPlan, 'session'>,
     attempt: Lifetime,
   ): Promise<Dialled | 'expired' | 'old server'> {
-    const server = keyOf(target.address);
+    const server = formatAddress(target.address);
     const dialledAt = now();
     const connection = new Connection(target, this.#context);
     const mayBeModern = !this.#settings.driver.isLimited && !this.#oldServers.has(server);

@@ -1,21 +1,44 @@
 import { type Host, parseConnectString } from './connect-string.js';
 
-/** `server.<id>=<host>:<quorum port>:<election port>[|…][:<role>][;[<client host>:]<client port>]` */
-const MEMBER = /^server\.\d+=(\[[^\]]*\]|[^:]*):[^;]*(?:;(?:(\[[^\]]*\]|[^:;]*):)?(\d+))?/;
-const ANY_INTERFACE = /^(?:0\.0\.0\.0|\[[0:]+\])?$/;
+const HOST = /^(?:\[[^\]]*\]|[^:]*)(?=:)/;
+const WILDCARD = /^(?:0\.0\.0\.0|\[[0:]+\])$/;
+const LOOPBACK = /^(?:localhost\.?|127\.[\d.]+|[0:]+:1)$/i;
 
 /**
- * Where clients reach the members in the data of `/zookeeper/config`. `undefined` unless it says that
- * of them all, which a standalone server and a static configuration do not.
- *
- * @param securePort Replaces every port, as the configuration names only plain ones.
+ * Where a client may reach the members in the data of `/zookeeper/config`. A standalone server lists
+ * none, and a static configuration lists them without their client ports.
  */
-export function parseMembers(config: string, securePort?: number): readonly Host[] | undefined {
-  const members = config.split('\n').flatMap((line) => {
-    const [, peerHost, clientHost = '', port] = MEMBER.exec(line) ?? [];
-    const host = ANY_INTERFACE.test(clientHost) ? peerHost : clientHost;
-    return peerHost ? [{ host, port: securePort ?? port }] : [];
-  });
-  if (members.length === 0 || members.some(({ port }) => port === undefined)) return undefined;
-  return parseConnectString(members.map(({ host, port }) => `${host}:${port}`).join()).hosts;
+export function parseMembers(config: string, seeds: readonly Host[], usesTls: boolean): Host[] {
+  const tlsPort = usesTls ? seeds[0]?.port : undefined;
+  const addresses = [...config.matchAll(/^server\.\d+=(.*)/gm)].flatMap(([, member = '']) =>
+    clientAddresses(member, tlsPort),
+  );
+  // Seen from another machine, a member's loopback address could be some other ensemble.
+  const isLocal = seeds.some(({ name }) => LOOPBACK.test(name));
+  return [...new Set(addresses)]
+    .flatMap((address) => parseConnectString(address).hosts)
+    .filter(({ name }) => isLocal || !LOOPBACK.test(name));
+}
+
+/**
+ * A member is `<peer>[|<peer>…][;[<plain>][;<secure>]]`, where a peer is `host:port:port[:role]` and
+ * the other two are `[host:]port`. A client port on every interface is reached by the peers' hosts.
+ */
+function clientAddresses(member: string, tlsPort: number | undefined): string[] {
+  const [peers = '', plain = '', secure = ''] = member.split(';');
+  const peerHosts = peers.split('|').flatMap(hostOf);
+  if (tlsPort !== undefined && !secure) {
+    // The secure port is not listed, and need not be bound where the plain one is.
+    return [...hostOf(plain), ...peerHosts].map((host) => `${host}:${tlsPort}`);
+  }
+  const listed = tlsPort === undefined ? plain : secure;
+  if (!listed) return [];
+  if (hostOf(listed).length > 0) return [listed];
+  return peerHosts.map((host) => `${host}:${listed.split(':').at(-1)}`);
+}
+
+/** Nothing for a bare port, or for a wildcard. */
+function hostOf(address: string): string[] {
+  const host = HOST.exec(address)?.[0];
+  return host && !WILDCARD.test(host) ? [host] : [];
 }

@@ -96,8 +96,7 @@ export class Watches {
     const { chroot, hosts, tls } = client.settings;
     const path = configPath(chroot);
     const follow = (node: ZNode | undefined): void => {
-      const members = parseMembers(String(node?.data), tls && hosts[0]?.port);
-      if (members) client.link.addresses.replaceHosts(members);
+      client.link.addresses.setMembers(parseMembers(String(node?.data), hosts, Boolean(tls)));
     };
     this.#nodes
       .observe(path, () => new NodeWatch(client, path, NODE))

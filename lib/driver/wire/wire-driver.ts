@@ -141,9 +141,12 @@ class WireTransport<R extends Request> implements Transport<R> {
       reader.long();
       return this.#refuse(reader.int());
     }
-    this.grant = readGrant(reader);
-    if (this.grant) this.#logIn().catch(this.#fail);
-    else this.#end('expired');
+    const grant = readGrant(reader);
+    const { session } = this.#target;
+    // Some servers open a new session when asked to resume one. It does not own the old one's nodes.
+    if (!grant || (session && grant.id !== session.id)) return this.#end('expired');
+    this.grant = grant;
+    this.#logIn().catch(this.#fail);
   }
 
   async #logIn(): Promise<void> {

@@ -15,7 +15,8 @@ import {
   useEnsemble,
 } from '../../support/context.js';
 import { joinLatch } from '../../support/recipes.js';
-import { relay } from '../../support/relay.js';
+import { sized } from '../../support/raw-client.js';
+import { closedPort, listen, relay } from '../../support/relay.js';
 import { range, reaches, record, text, until, untilEqual } from '../../support/waiting.js';
 
 describe('names and addresses', () => {
@@ -191,31 +192,130 @@ describe('moving within the lease', () => {
 });
 
 describe("an ensemble's configuration", () => {
-  const members = (config, port?) =>
-    parseMembers(config, port)?.map(({ name, port }) => `${name} ${port}`);
-  const CONFIG = [
-    'server.1=zk1:2888:3888:participant;0.0.0.0:2181',
-    'server.2=zk2:2888:3888|other:2888:3888:observer;2182',
-    'server.3=10.0.0.3:2888:3888:participant;clients.example:2183',
-    'server.4=[fd00::4]:2888:3888:participant;[0:0:0:0:0:0:0:0]:2184',
-    'version=100000000',
-  ].join('\n');
+  const members = (lines, { usesTls = false, seed = 'seed' } = {}) =>
+    parseMembers(
+      [...lines.map((line, id) => `server.${id}=${line}`), 'version=100000000'].join('\n'),
+      [{ name: seed, port: 2281 }],
+      usesTls,
+    ).map(({ name, port }) => `${name} ${port}`);
 
-  it('gives the address at which clients reach each member', () => {
-    assert.deepEqual(members(CONFIG), [
+  it('gives the addresses at which clients reach each member', () => {
+    const lines = [
+      'zk1:2888:3888:participant;0.0.0.0:2181',
+      'zk2:2888:3888|other:2888:3888:observer;2182',
+      '10.0.0.3:2888:3888:participant;clients.example:2183;secure.example:2283',
+      '[fd00::4]:2888:3888:participant;[0:0:0:0:0:0:0:0]:2184',
+    ];
+    assert.deepEqual(members(lines), [
       'zk1 2181',
       'zk2 2182',
+      'other 2182',
       'clients.example 2183',
       'fd00::4 2184',
     ]);
-    assert.equal(members(CONFIG, 2281)[1], 'zk2 2281');
   });
 
-  it('is not followed if it is empty, or lacks a client port', async () => {
-    assert.equal(members(`server.9=zk9:2888:3888:participant\n${CONFIG}`), undefined);
-    const { state, proxy } = await connectViaProxy({ followReconfig: true });
-    await Promise.all([reaches(state, 'reconnected'), state.sync().then(() => proxy.cut())]);
-    assert.equal(state.inspect().server, proxy.connectString);
+  it("gives the secure addresses, or else each host with the connect string's port", () => {
+    const lines = [
+      'zk1:2888:3888:participant;;secure.example:2291',
+      'zk2:2888:3888:participant;0.0.0.0:2181;0.0.0.0:2292',
+      'zk3:2888:3888:participant;plain.example:2181',
+      'zk4:2888:3888:participant',
+    ];
+    assert.deepEqual(members(lines, { usesTls: true }), [
+      'secure.example 2291',
+      'zk2 2292',
+      'plain.example 2281',
+      'zk3 2281',
+      'zk4 2281',
+    ]);
+  });
+
+  it("leaves out wildcards, members without a plain port, and another machine's loopback", () => {
+    const lines = [
+      '0.0.0.0:2888:3888:participant;0.0.0.0:2181',
+      '[0:0:0:0:0:0:0:0]:2888:3888:participant;2181',
+      'zk3:2888:3888:participant',
+      'zk4:2888:3888:participant;;0.0.0.0:2281',
+      'zk5:2888:3888:participant;127.0.0.1:2181',
+      'zk6:2888:3888:participant;[0:0:0:0:0:0:0:1]:2181',
+    ];
+    assert.deepEqual(members(lines), []);
+    assert.equal(members(lines, { seed: 'localhost' }).length, 2);
+  });
+
+  describe('that a client follows', () => {
+    const GET_DATA = 4;
+
+    /** A leader whose server lists these members. `proxy` is the link behind its connect string. */
+    async function follow(...addresses) {
+      const config = addresses.map((each, id) => `server.${id}=peer.test:1:2:participant;${each}`);
+      let isListed = false;
+      let configXid;
+      const request = (frame, number) => {
+        if (number > 0 && frame.includes('/zookeeper/config') && frame.readInt32BE(8) === GET_DATA)
+          configXid = frame.readInt32BE(4);
+        return frame;
+      };
+      const reply = (frame, number) => {
+        if (number === 0 || frame.readInt32BE(4) !== configXid) return frame;
+        [configXid, isListed] = [undefined, true];
+        const [header, stat] = [frame.subarray(4, 20), frame.subarray(24)];
+        return sized(Buffer.concat([header, sized(config.join('\n')), stat]));
+      };
+      const proxy = closing(await shared.zk.proxy());
+      const seed = await relay({ to: proxy, request, reply });
+      const state = await connect({ followReconfig: true, sessionTimeoutMs: 2 * T }, seed);
+      await until(() => isListed);
+      const { signal } = await (await joinLatch(state, 'a')).awaitLeadership();
+      return { state, proxy, seed, signal };
+    }
+    beforeEach(() =>
+      mock.method(dns, 'lookup', () => Promise.reject(new Error('getaddrinfo ENOTFOUND'))),
+    );
+    afterEach(() => mock.restoreAll());
+
+    for (const [trouble, address] of [
+      ['do not resolve', async () => 'member.test:2181'],
+      ['refuse connections', closedPort],
+      ['are silent', async () => (await listen()).connectString],
+    ]) {
+      it(`leaves the connect string in use, and costs no term, if its members ${trouble}`, async () => {
+        const { state, proxy, seed, signal } = await follow(
+          ...(await Promise.all(range(5).map(address))),
+        );
+        await Promise.all([reaches(state, 'suspended'), proxy.cut()]);
+        await state.exists('/', { signal });
+        assert.deepEqual([state.inspect().server, signal.reason], [seed.connectString, undefined]);
+      });
+    }
+
+    it('leads to a member once the connect string fails', async () => {
+      const member = closing(await shared.zk.proxy());
+      const { state, proxy, signal } = await follow(member.connectString);
+      await Promise.all([reaches(state, 'reconnected'), proxy.refuse()]);
+      assert.deepEqual([state.inspect().server, signal.reason], [member.connectString, undefined]);
+    });
+  });
+});
+
+describe('a server that opens a new session when asked to resume one', () => {
+  it('has expired the old one, whose leader steps down', async () => {
+    const SESSION_ID_AT = 20;
+    const request = (frame, number) =>
+      number === 0 ? frame.fill(0, SESSION_ID_AT, SESSION_ID_AT + 8) : frame;
+    const proxy = closing(await shared.zk.proxy());
+    const state = await connect({ sessionTimeoutMs: T }, await relay({ to: proxy, request }));
+    const { sessionId } = state.inspect();
+    const first = await joinLatch(state, 'a');
+    const { signal } = await first.awaitLeadership();
+    const second = await joinLatch(await connect(), 'b');
+    const connection = record(state.connection$);
+    await Promise.all([reaches(state, 'reconnected'), proxy.cut()]);
+    assert.deepEqual(connection.values, ['connected', 'suspended', 'lost', 'reconnected']);
+    assert.notEqual(state.inspect().sessionId, sessionId);
+    await second.awaitLeadership();
+    assert.deepEqual([signal.aborted, first.isLeader], [true, false]);
   });
 });
 
