@@ -3,6 +3,7 @@ import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { wallTime } from '../lib/index.js';
 
 /** Both in PEM. */
 export interface Certificate {
@@ -89,5 +90,5 @@ function openssl(cwd: string, command: string, args: string[]): string {
 
 /** As YYMMDDHHMMSSZ. */
 function daysFromNow(days: number): string {
-  return new Date(Date.now() + days * DAY_MS).toISOString().replace(/^\d\d|[-:T]|\.\d+/g, '');
+  return new Date(wallTime() + days * DAY_MS).toISOString().replace(/^\d\d|[-:T]|\.\d+/g, '');
 }

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Address, dial } from './host/ports.js';

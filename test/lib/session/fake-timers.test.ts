@@ -1,0 +1,12 @@
+import assert from 'node:assert/strict';
+import { fixture, startProgram } from '../../support/processes.js';
+
+describe("under an application's fake timers", () => {
+  it('the client and the testing kit go on in real time', async () => {
+    const program = startProgram(process.execPath, [fixture('fake-timers.js')]);
+    assert.deepEqual(
+      [await program.exited, program.messages, program.stderr],
+      [0, ['holding', 'reconnected', 'closed'], ''],
+    );
+  });
+});
