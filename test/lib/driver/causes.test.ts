@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { ClusterState, ConnectionError, Mutex, ProtocolError } from 'zk-cluster-state';
+import { ClusterState, ConnectionError, ProtocolError } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { farewellFor, refusalFor } from '../../../dist/lib/driver/refusals.js';
 import { as, connect, needsServer } from '../../support/context.js';
@@ -82,7 +82,7 @@ describe('errors name their cause', () => {
     await assert.rejects(connect(patient, await withoutOpcodes([15, 19, 103])), lowest);
     const state = await connect({}, await withoutOpcodes([19]));
     const connection = record(state.connection$);
-    await assert.rejects(new Mutex(state, '/lock').acquire(), lowest);
+    await assert.rejects(state.create('/x', '', { mode: 'container' }), lowest);
     // The server hangs up some time after its refusal, and may answer more before that.
     await untilEqual(() => connection.values, ['connected', 'suspended', 'reconnected']);
     await state.sync();
