@@ -148,6 +148,8 @@ export { ValidationError } from './recipes/support/json.js';
 
 export type { Hold } from './recipes/locks/hold.js';
 export type { AcquireOptions, Lock, LockOptions, TryOptions } from './recipes/locks/lock.js';
+export { KeyedMutex } from './recipes/locks/keyed-mutex.js';
+export type { KeyedMutexOptions } from './recipes/locks/keyed-mutex.js';
 export { Mutex } from './recipes/locks/mutex.js';
 export type { MutexOptions } from './recipes/locks/mutex.js';
 export { ReadWriteLock } from './recipes/locks/read-write-lock.js';

@@ -48,6 +48,7 @@ export class Internals implements Owner {
   readonly #client: Client;
   readonly #kept: Writes['kept'];
   readonly #watches: Watches;
+  readonly #singletons = new Map<unknown, unknown>();
   readonly #sessions = new WeakMap<SessionState, Session>();
 
   constructor(client: Client, writes: Writes, watches: Watches) {
@@ -81,6 +82,12 @@ export class Internals implements Owner {
   /** This host's address on the way to the ensemble, as of the latest connection that told it. */
   get localAddress(): string | undefined {
     return this.#client.link.localAddress;
+  }
+
+  /** This client's one instance of a class, for what all its recipes of a kind share. */
+  singleton<T>(kind: new () => T): T {
+    if (!this.#singletons.has(kind)) this.#singletons.set(kind, new kind());
+    return this.#singletons.get(kind) as T;
   }
 
   /** Throws `DataTooLargeError` if no request could carry so much data. */

@@ -42,6 +42,11 @@ export class Hold extends Resource {
     return this.close();
   }
 
+  /** @internal Calls `listener` once the deletion of its node has been asked for, or is needless. */
+  onRelease(listener: () => void): void {
+    this.#ticket.onLeave(listener);
+  }
+
   protected override shutDown(): Promise<void> {
     return this.#ticket.leave();
   }

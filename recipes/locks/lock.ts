@@ -21,6 +21,7 @@ import { exclusiveLine, type Line } from '../tickets/line.js';
 import { type HoldKind, type Participant, readLine } from '../tickets/participants.js';
 import { publishHold } from '../tickets/telemetry.js';
 import { withTicket } from '../tickets/ticket.js';
+import { countDirectory } from './directory-count.js';
 import { Hold } from './hold.js';
 
 export interface LockOptions {
@@ -49,7 +50,7 @@ export interface TryOptions extends WaitOptions {
 
 export interface LockLine extends Line {
   readonly kind: HoldKind;
-  /** The lock's own path. A semaphore has its lines below that. */
+  /** The lock's own path. A semaphore or a keyed mutex has its lines below that. */
   readonly lockPath: string;
   readonly drainMs: number;
 }
@@ -146,13 +147,14 @@ export class QueuedLock extends Lock {
 
   /** @internal */
   constructor(state: ClusterState, line: LockLine) {
-    super(state, line.path);
+    super(state, line.lockPath);
     this.#state = state;
     this.#line = line;
   }
 
   async participants(options: WaitOptions = {}): Promise<Participant[]> {
-    return readLine(this.#state, this.#line.path, checkOptions(options, ['signal']));
+    const { path, key } = this.#line;
+    return readLine(this.#state, path, checkOptions(options, ['signal']), key);
   }
 
   /** @internal */
@@ -173,6 +175,7 @@ export function holdTicket(
     line,
     until,
     async (ticket) => {
+      countDirectory(internals, line, ticket.path);
       if (!(await ticket.tryForTurn(timeUp, until))) return void (await ticket.leave());
       const term = await ticket.nextTerm(until);
       const hold = new Hold(internals, ticket, term, line.drainMs);

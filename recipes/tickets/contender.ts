@@ -59,6 +59,13 @@ export class Contender {
     return found;
   }
 
+  /** Those behind still link to it, so it must not keep others that have gone in memory. */
+  markGone(): void {
+    this.isGone = true;
+    follow(this, 'previous');
+    follow(this, 'previousWriter');
+  }
+
   notify(): void {
     this.member?.changed.notify();
     this.followers?.forEach(({ changed }) => changed.notify());

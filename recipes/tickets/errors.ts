@@ -6,10 +6,22 @@ export class LockTimeoutError extends ClusterStateError {
   readonly code = 'LOCK_TIMEOUT';
 }
 
-/** A directory has used up its 2^31 sequence numbers. They start again once it has been empty. */
+/** A directory has used up its 2^31 sequence numbers. They start again once it has been deleted. */
 export class SequenceOverflowError extends ClusterStateError {
   override name = 'SequenceOverflowError';
   readonly code = 'SEQUENCE_OVERFLOW';
+}
+
+/** A server has a contender's node, but leaves it out of its directory's listing. */
+export class UnlistedNodeError extends ClusterStateError {
+  override name = 'UnlistedNodeError';
+  readonly code = 'UNLISTED_NODE';
+}
+
+/** One client has made very many locks, each of which leaves a directory. It is only reported. */
+export class TooManyLocksError extends ClusterStateError {
+  override name = 'TooManyLocksError';
+  readonly code = 'TOO_MANY_LOCKS';
 }
 
 /** Why a term or a hold ended: `requestResignation`, or Curator's `Revoker`, asked for that. */

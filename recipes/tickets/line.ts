@@ -6,6 +6,8 @@ export interface Line {
   readonly data: Buffer;
   /** A name that nobody else uses, to which the server appends the sequence number. */
   newName(): string;
+  /** If several lines share the directory, the one that this is: see `keyInTicket`. */
+  readonly key?: string;
   /** How many tickets hold at once. Default 1. */
   readonly permits?: number;
   /**
@@ -29,6 +31,17 @@ export const REVOKE = Buffer.from('__REVOKE__');
 /** A line with Curator's names. A ticket waits for all ahead; a reader, for all but readers. */
 export function exclusiveLine(path: string, marker: string, data: Buffer): Line {
   return { path, data, newName: () => protectedName(marker) };
+}
+
+const KEYED_TICKET = /^_c_[0-9a-f-]{36}-(.+)-key--?\d+$/s;
+
+/** The marker of the tickets that wait only for each other, in a directory that they share. */
+export function keyedMarker(key: string): string {
+  return `${key}-key-`;
+}
+
+export function keyInTicket(name: string): string | undefined {
+  return KEYED_TICKET.exec(name)?.[1];
 }
 
 /** Markers end in `-` or `_`, so a further `-` is the sign of a counter that has wrapped. */
@@ -60,9 +73,9 @@ export function isReader(name: string): boolean {
   return READER.test(name);
 }
 
-/** Leaves out the names that do not end in a sequence number. */
-export function inArrivalOrder(names: readonly string[]): string[] {
-  return names
+/** Leaves out the names that do not end in a sequence number and, given a key, those of others. */
+export function inArrivalOrder(names: readonly string[], key?: string): string[] {
+  return (key === undefined ? names : names.filter((name) => keyInTicket(name) === key))
     .map((name) => ({ name, sequence: sequenceOf(name) ?? -1 }))
     .filter(({ sequence }) => sequence >= 0)
     .sort((a, b) => a.sequence - b.sequence)

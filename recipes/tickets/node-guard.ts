@@ -5,6 +5,8 @@ export interface GuardListener {
   /** The node is there. Without a `Stat`, an ACL hides it, and its deletion sends no event. */
   seen(stat: Stat | undefined, data?: Buffer): void;
   gone(): void;
+  /** The node is being read again, on a new connection. */
+  reconnected?(): void;
   failed(error: unknown): void;
 }
 
@@ -30,6 +32,7 @@ export class NodeGuard {
         if (notice === 'deleted') return this.#end(() => listener.gone());
         if (notice === 'rearm') this.#isRearming = true;
         if (notice !== 'child') this.#read();
+        if (notice === 'rearm') listener.reconnected?.();
       });
       this.#read();
     });

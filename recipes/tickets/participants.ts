@@ -6,7 +6,8 @@ import {
   NoAuthError,
   type WaitOptions,
 } from '../../lib/index.js';
-import { inArrivalOrder, isReader, REVOKE } from './line.js';
+import { isBucket } from './keys.js';
+import { inArrivalOrder, isReader, keyInTicket, REVOKE } from './line.js';
 import { requestPathOf } from './resignation-request.js';
 
 export type HoldKind = 'mutex' | 'read' | 'write' | 'permit';
@@ -33,7 +34,7 @@ export interface Participant {
 function kindOf(name: string): Participant['kind'] {
   if (isReader(name)) return 'read';
   if (/__WRIT__-?\d+$/.test(name)) return 'write';
-  if (/(?:lock-|__lock__)-?\d+$/.test(name)) return 'mutex';
+  if (/(?:lock-|__lock__)-?\d+$/.test(name) || keyInTicket(name)) return 'mutex';
   if (/lease--?\d+$/.test(name)) return 'permit';
   return /latch--?\d+$/.test(name) ? 'latch' : 'other';
 }
@@ -66,23 +67,25 @@ async function readTicket(
   }
 }
 
-/** The line of a latch, a mutex or a read-write lock. */
+/** The line of a latch, a mutex or a read-write lock; or of one key, or all, in a shared directory. */
 export async function readLine(
   state: ClusterState,
   path: string,
   options: WaitOptions,
+  key?: string,
 ): Promise<Participant[]> {
   const names = await state.getChildren(path, options);
-  const read = await mapInBulk(inArrivalOrder(names), (name) =>
+  const read = await mapInBulk(inArrivalOrder(names, key), (name) =>
     readTicket(state, childPath(path, name), options),
   );
   const tickets = read.filter((ticket) => ticket !== undefined);
   const firstWriter = tickets.findIndex(({ kind }) => kind !== 'read');
   const holders = firstWriter < 0 ? tickets.length : Math.max(firstWriter, 1);
   const hasRequest = (ticket: string): boolean => names.includes(baseName(requestPathOf(ticket)));
+  const keys = tickets.map((ticket) => keyInTicket(baseName(ticket.path)));
   return tickets.map((ticket, place) => ({
     ...ticket,
-    holds: place < holders,
+    holds: keys[place] ? keys.indexOf(keys[place]) === place : place < holders,
     isAskedToResign: ticket.isAskedToResign || (place === 0 && hasRequest(ticket.path)),
   }));
 }
@@ -120,6 +123,9 @@ export async function readAnyLine(
 ): Promise<Participant[]> {
   const line = await readLine(state, path, options);
   if (line.length > 0) return line;
+  const buckets = (await state.getChildren(path, options)).filter(isBucket);
+  const keyed = await mapInBulk(buckets, (name) => readLine(state, childPath(path, name), options));
+  if (buckets.length > 0) return keyed.flat();
   const semaphore = await readSemaphore(state, path, options);
   return semaphore.some((each) => kindOf(baseName(each.path)) === 'permit') ? semaphore : [];
 }

@@ -19,13 +19,16 @@ import {
 } from '../../lib/index.js';
 import { DRAIN_MS } from './defaults.js';
 import { ResignationTimeoutError } from './errors.js';
+import { placeOfKey } from './keys.js';
 import { REVOKE } from './line.js';
-import { type Participant, readAnyLine } from './participants.js';
+import { type Participant, readAnyLine, readLine } from './participants.js';
 import { requestPathOf } from './resignation-request.js';
 
 export interface ResignationOptions extends WaitOptions {
   /** How long to wait once the request is stored, before `ResignationTimeoutError`. Default 30 s. */
   timeoutMs?: number;
+  /** For a `KeyedMutex`, the key whose holder is asked. By default those of all keys are. */
+  key?: string;
 }
 
 /**
@@ -43,12 +46,17 @@ export async function requestResignation(
   path: string,
   options: ResignationOptions = {},
 ): Promise<Participant[]> {
-  const { signal, timeoutMs = DRAIN_MS + 10_000 } = checkOptions(options, ['timeoutMs', 'signal']);
+  checkOptions(options, ['timeoutMs', 'key', 'signal']);
+  const { signal, key, timeoutMs = DRAIN_MS + 10_000 } = options;
   checkInteger('timeoutMs', timeoutMs, 1);
   const { lifetime } = internalsOf(state);
   path = normalizePath(path);
+  const place = key === undefined ? undefined : placeOfKey(path, key);
   await state.sync(path, { signal });
-  const holders = (await readAnyLine(state, path, { signal })).filter(({ holds }) => holds);
+  const line = await (place
+    ? readLine(state, place.path, { signal }, place.key)
+    : readAnyLine(state, path, { signal }));
+  const holders = line.filter(({ holds }) => holds);
   const stranger = holders.find(({ kind }) => kind === 'other');
   if (stranger) {
     const message = `${path} is not a latch or a lock: its first node is ${stranger.path}`;

@@ -8,7 +8,8 @@ import {
   type Stat,
 } from '../../lib/index.js';
 import { Contender, type Member } from './contender.js';
-import { inArrivalOrder, isReader, sequenceOf } from './line.js';
+import { UnlistedNodeError } from './errors.js';
+import { inArrivalOrder, isReader, type Line, sequenceOf } from './line.js';
 import { NodeGuard } from './node-guard.js';
 
 /** Curator downgrades a write lock by adding a reader in the writer's place, ahead of the waiters. */
@@ -17,7 +18,12 @@ const MAY_DOWNGRADE = '__WRIT__';
 /** Reading one node costs about as much as this many names of a listing. */
 const NAMES_PER_READ = 8;
 
-const rosters = new WeakMap<Session, Map<string, Roster>>();
+/** One client's open rosters. */
+class Rosters extends Map<string, Roster> {}
+
+function idOf(session: Session, { path, key = '' }: Line): string {
+  return `${session.id}${path}//${key}`;
+}
 
 /**
  * What one session knows of one line. All its tickets there share the listings and the watches.
@@ -44,26 +50,26 @@ export class Roster {
   private constructor(
     private readonly internals: Internals,
     private readonly session: Session,
-    private readonly path: string,
+    private readonly line: Line,
+    private readonly id: string,
   ) {}
 
   /** Each call needs a `close`. */
-  static open(internals: Internals, session: Session, path: string): Roster {
-    let byPath = rosters.get(session);
-    if (!byPath) rosters.set(session, (byPath = new Map<string, Roster>()));
-    let roster = byPath.get(path);
-    if (!roster) byPath.set(path, (roster = new Roster(internals, session, path)));
+  static open(internals: Internals, session: Session, line: Line): Roster {
+    const [rosters, id] = [internals.singleton(Rosters), idOf(session, line)];
+    let roster = rosters.get(id);
+    if (!roster) rosters.set(id, (roster = new Roster(internals, session, line, id)));
     roster.#users++;
     return roster;
   }
 
-  static isOpen(session: Session, path: string): boolean {
-    return rosters.get(session)?.has(path) ?? false;
+  get isShared(): boolean {
+    return this.#users > 1;
   }
 
   close(): void {
     if (--this.#users > 0) return;
-    rosters.get(this.session)?.delete(this.path);
+    this.internals.singleton(Rosters).delete(this.id);
     for (const { guard } of this.#contenders.values()) guard?.stop();
     this.#contenders.clear();
     this.#stopChildWatch?.();
@@ -89,9 +95,9 @@ export class Roster {
     const watches = this.#needChildWatch.size > 0;
     // A lone ticket needs no name behind its own. In a long line, those are most of a listing's cost.
     const asked =
-      watches || this.#users > 1
-        ? this.session.list(this.path, watches)
-        : this.session.listUpTo(this.path, this.#lastOwnSequence);
+      watches || this.isShared
+        ? this.session.list(this.line.path, watches)
+        : this.session.listUpTo(this.line.path, this.#lastOwnSequence);
     this.#listing = asked.then(
       (listing) => {
         this.#listing = undefined;
@@ -110,7 +116,7 @@ export class Roster {
   learn(listing: Listing | undefined, number = 0): void {
     if (this.#users === 0) return;
     const before = this.#contenders;
-    const names = inArrivalOrder(listing?.names ?? []).filter(
+    const names = inArrivalOrder(listing?.names ?? [], this.line.key).filter(
       (name) => !this.#dataNodes?.has(name),
     );
     this.#listedNames = listing?.stat.numChildren ?? 0;
@@ -119,14 +125,17 @@ export class Roster {
     for (const contender of before.values()) {
       if (this.#contenders.has(contender.name)) continue;
       if (contender.member && contender.joinedAfter >= number) this.#append(contender);
-      else this.#drop(contender);
+      else {
+        if (contender.member) this.#reportIfUnlisted(childPath(this.line.path, contender.name));
+        this.#drop(contender);
+      }
     }
     for (const { member } of this.#contenders.values()) member?.changed.notify();
   }
 
   /** Watches one node until it goes, or the roster closes. */
   guard(contender: Contender): void {
-    const path = childPath(this.path, contender.name);
+    const path = childPath(this.line.path, contender.name);
     contender.guard ??= new NodeGuard(this.internals, this.session, path, {
       seen: (stat, data) => {
         if (stat?.version && data) {
@@ -136,6 +145,8 @@ export class Roster {
         this.#see(contender, stat);
       },
       gone: () => this.remove(contender),
+      // A server that has restarted or caught up may no longer list a ticket that it has.
+      reconnected: () => contender.member && this.list(),
       failed: (error) => {
         contender.guard = undefined;
         this.#fail(error);
@@ -158,7 +169,7 @@ export class Roster {
   watchChildren(contender: Contender): boolean {
     this.#needChildWatch.add(contender);
     if (!this.#stopChildWatch) {
-      this.#stopChildWatch = this.internals.listen(this.path, 'children', () => this.list());
+      this.#stopChildWatch = this.internals.listen(this.line.path, 'children', () => this.list());
       this.#hasChildWatch = false;
       this.list();
     }
@@ -237,16 +248,29 @@ export class Roster {
   }
 
   #drop(contender: Contender): void {
-    contender.isGone = true;
+    contender.markGone();
     contender.guard?.stop();
     this.unwatchChildren(contender);
     contender.member?.deleted();
     contender.notify();
   }
 
+  /** The read leaves before the ticket's own deletion, so it finds a node that only the listing lacks. */
+  #reportIfUnlisted(path: string): void {
+    const report = (stat: Stat | undefined): void => {
+      if (!stat) return;
+      const message =
+        `Gave up ${path}: its server has the node, but does not list it, so others would not wait ` +
+        `for it. ZooKeeper 3.8.5, 3.9.4 and later do that to a directory that was deleted and made ` +
+        `again. Keep ${this.line.path} as a persistent node`;
+      this.internals.report(new UnlistedNodeError(message, { path }));
+    };
+    this.session.exists(path).then(report, () => {});
+  }
+
   #check(contender: Contender): void {
     this.session
-      .getNode(childPath(this.path, contender.name))
+      .getNode(childPath(this.line.path, contender.name))
       .then((node) => (node ? this.#see(contender, node.stat) : this.remove(contender)))
       .catch(ignoring(NoAuthError))
       .catch((error: unknown) => this.#fail(error));

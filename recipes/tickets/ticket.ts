@@ -35,6 +35,7 @@ export class Ticket extends Lifetime {
   readonly #member: Member;
   readonly #own: Contender;
   readonly #changed = new Notifier();
+  readonly #left = new Lifetime();
   #followed: Contender[] = [];
   #hasTurn = false;
   /** Reading `reason` instead would make an error at each routine ending. */
@@ -49,7 +50,7 @@ export class Ticket extends Lifetime {
     this.#session = session;
     this.path = path;
     this.#token = stat?.czxid;
-    this.#roster = Roster.open(internals, session, line.path);
+    this.#roster = Roster.open(internals, session, line);
     this.#member = {
       lookAhead: line.standsBy ? 2 : (line.permits ?? 1),
       changed: this.#changed,
@@ -78,9 +79,9 @@ export class Ticket extends Lifetime {
     outlastsOutages = false,
   ): Promise<Ticket> {
     const { path, data, containerParents } = line;
+    const roster = Roster.open(internals, internals.session, line);
     // The first of a crowd lists in the round trip of its create. The others share later listings.
-    const lists = !Roster.isOpen(internals.session, path);
-    const roster = Roster.open(internals, internals.session, path);
+    const lists = !roster.isShared;
     let ticket: Ticket | undefined;
     try {
       const node = await internals.createTicket({
@@ -165,9 +166,15 @@ export class Ticket extends Lifetime {
   leave(): Promise<void> {
     const { path } = this.#line;
     this.endLazily(() => new ClosedError(`Released ${path}`, { path }));
-    return (this.#leaving ??= this.#internals.linger(
+    this.#leaving ??= this.#internals.linger(
       this.#session.deleteNode(this.path).then(() => this.#roster.remove(this.#own)),
-    ));
+    );
+    this.#left.end(null);
+    return this.#leaving;
+  }
+
+  onLeave(listener: () => void): void {
+    this.#left.onEnd(listener);
   }
 
   /** For a latch whose turn it is. A lock is asked by `REVOKE`. */

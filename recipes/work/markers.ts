@@ -23,6 +23,8 @@ interface Marker {
   readonly token: string;
   /** By the server's clock. */
   readonly expiresAt: number;
+  /** Of its node. */
+  readonly version: number;
 }
 
 /** The completed keys of one job. A key's marker is written and deleted only under its lock. */
@@ -33,9 +35,14 @@ export class Markers {
     private readonly signal: AbortSignal | undefined,
   ) {}
 
+  /** Its directory is a container, or each key would leave one behind. */
   lock(name: string, id?: string): Mutex {
     const options = { id, removeWhenEmpty: true };
     return new Mutex(this.state, childPath(this.path, `locks/${name}`), options);
+  }
+
+  runningPath(name: string): string {
+    return childPath(this.path, `running/${name}`);
   }
 
   async isRemembered(name: string): Promise<boolean> {
@@ -75,13 +82,13 @@ export class Markers {
 
   async #forget(name: string, now: number): Promise<void> {
     const { signal } = this;
-    const hasExpired = async (): Promise<boolean> =>
-      ((await this.#read(name))?.expiresAt ?? Infinity) <= now;
-    if (!(await hasExpired())) return;
+    const marker = await this.#read(name);
+    if (!marker || marker.expiresAt > now) return;
     await using fence = await this.lock(name).tryAcquire({ signal });
     // The key may have run again since the first look.
-    if (!fence || !(await hasExpired())) return;
-    await this.state.deleteNode(this.#pathOf(name), { fence, signal });
+    if (!fence || (await this.#read(name))?.token !== marker.token) return;
+    const options = { version: marker.version, fence, signal };
+    await this.state.deleteNode(this.#pathOf(name), options).catch(ignoreRace);
   }
 
   async #read(name: string): Promise<Marker | undefined> {
@@ -89,7 +96,7 @@ export class Markers {
     const node = await internalsOf(this.state).getNodeEventually(path, this.signal);
     if (!node) return undefined;
     const { token, rememberMs } = parseRecord(MARKER, node.data, path);
-    return { token, expiresAt: node.stat.mtime + rememberMs };
+    return { token, expiresAt: node.stat.mtime + rememberMs, version: node.stat.version };
   }
 
   async #serverTime(): Promise<number> {

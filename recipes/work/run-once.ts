@@ -4,6 +4,8 @@ import {
   checkNonEmpty,
   checkOptions,
   type ClusterState,
+  FencedError,
+  ignoring,
   internalsOf,
   normalizePath,
   type WaitOptions,
@@ -12,11 +14,12 @@ import type { Hold } from '../locks/hold.js';
 import type { LockOptions } from '../locks/lock.js';
 import { encodeName } from '../support/names.js';
 import { Markers } from './markers.js';
+import { addRunningNode } from './running-node.js';
 import { requireTransactions } from './support.js';
 
 const WEEK_MS = 7 * 24 * 3_600_000;
 
-export interface RunOnceOptions extends LockOptions, WaitOptions {
+export interface RunOnceOptions extends Omit<LockOptions, 'removeWhenEmpty'>, WaitOptions {
   /** How long a completed key is remembered, by the server's clock. Default 7 days. */
   rememberMs?: number;
 }
@@ -56,8 +59,12 @@ export async function runOnce(
   if (await markers.isRemembered(name)) return false;
   for (let isComplete = false; !isComplete;) {
     await using hold = await lock.acquire({ signal });
+    const isAlone = await addRunningNode(state, markers.runningPath(name), hold, signal).then(
+      () => true,
+      (error: unknown) => hold.isHeld && ignoring(FencedError)(error),
+    );
     if (await markers.isRemembered(name)) return false;
-    if (!hold.isHeld) continue;
+    if (!isAlone || !hold.isHeld) continue;
     await work(hold);
     await markers.commit(name, hold, rememberMs);
     isComplete = true;

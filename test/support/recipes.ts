@@ -24,3 +24,12 @@ export async function countUnder(lock, state, times) {
     );
   }
 }
+
+/** Calls `call` with each number below `count`, 200 at a time. */
+export async function inLanes(count, call) {
+  let next = 0;
+  const lane = async () => {
+    while (next < count) await call(next++);
+  };
+  await Promise.all(Array.from({ length: 200 }, lane));
+}
