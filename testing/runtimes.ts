@@ -1,8 +1,10 @@
+import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { delimiter, join, resolve } from 'node:path';
 
-export type Runtime = 'container' | 'installed';
+/** `embedded` is this package's own stand-in for a server, in memory. The other two are real. */
+export type Runtime = 'container' | 'installed' | 'embedded';
 
 const DEBIAN_JAR = '/usr/share/java/zookeeper.jar';
 /** Debian's ZooKeeper leaves this off its class path, and TLS fails without it. */
@@ -10,8 +12,11 @@ const DEBIAN_NETTY_CODEC = '/usr/share/java/netty-codec.jar';
 const HOMEBREW = ['/opt/homebrew/opt', '/usr/local/opt', '/home/linuxbrew/.linuxbrew/opt'];
 
 export const NO_SERVER =
-  'No ZooKeeper server found. Install one (apt-get install zookeeper, brew install zookeeper, or ' +
-  'unpack a release and set ZOOKEEPER_HOME)';
+  'No ZooKeeper server found, or no Java to run it. Install one (apt-get install zookeeper, ' +
+  'brew install zookeeper, or unpack a release and set ZOOKEEPER_HOME)';
+
+export const OR_EMBEDDED =
+  "The embedded server needs only Node: pass { runtime: 'embedded' }, or set ZK_TEST_RUNTIME=embedded.";
 
 /** The class path of an installed server. */
 export function findInstallation(): string | undefined {
@@ -36,6 +41,11 @@ export function findJava(): string {
   );
 }
 
+/** Java is tried, because a server's jars can be there without it, and macOS has a mere stub. */
+export function hasInstalledServer(): boolean {
+  return findInstallation() !== undefined && spawnSync(findJava(), ['-version']).status === 0;
+}
+
 /** The optional peer dependency is loaded only here, and only when it is needed. */
 export function loadTestcontainers(): unknown {
   return createRequire(import.meta.url)('testcontainers');
@@ -53,8 +63,8 @@ async function askDocker(): Promise<boolean> {
   }
 }
 
-/** The ways in which this machine can run a server, the preferred one first. */
+/** The ways in which this machine can run a real server, the preferred one first. */
 export async function availableRuntimes(): Promise<Runtime[]> {
   const runtimes: Runtime[] = (await (dockerAnswers ??= askDocker())) ? ['container'] : [];
-  return findInstallation() ? [...runtimes, 'installed'] : runtimes;
+  return hasInstalledServer() ? [...runtimes, 'installed'] : runtimes;
 }

@@ -8,11 +8,18 @@ import {
   refuse,
 } from '../lib/index.js';
 import type { Authority, Certificate } from './certificates.js';
+import { embeddedSettings } from './embedded-settings.js';
 import { FaultProxy } from './fault-proxy.js';
 import { metricsOf } from './four-letter-words.js';
 import type { Address, Serving } from './host/ports.js';
 import { type HostProcess, withNewHost } from './host-process.js';
-import { availableRuntimes, NO_SERVER, type Runtime } from './runtimes.js';
+import {
+  availableRuntimes,
+  findInstallation,
+  NO_SERVER,
+  OR_EMBEDDED,
+  type Runtime,
+} from './runtimes.js';
 import {
   planSecurity,
   type Security,
@@ -21,6 +28,8 @@ import {
 } from './security.js';
 
 const OFFICIAL_IMAGE = 'zookeeper:3.9';
+const NOT_INSTALLED = `${NO_SERVER}. ${OR_EMBEDDED}`;
+const NO_RUNTIME = `${NO_SERVER}, or start Docker and install testcontainers. ${OR_EMBEDDED}`;
 
 export interface ServerOptions {
   /** Lines of `zoo.cfg`, over defaults that allow sessions from 400 ms to 60 s. */
@@ -30,7 +39,10 @@ export interface ServerOptions {
 }
 
 export interface ZooKeeperOptions extends ServerOptions, SecurityOptions {
-  /** By default `ZK_TEST_RUNTIME`, else a container where Docker answers, else an installed server. */
+  /**
+   * By default `ZK_TEST_RUNTIME`, else a container where Docker answers, else an installed server.
+   * `embedded` needs only Node, and is never chosen unasked.
+   */
   runtime?: Runtime;
   /** By default `ZK_TEST_IMAGE`, else the official image. */
   image?: string;
@@ -146,7 +158,7 @@ export function checkJvmOptions(options: readonly string[] = []): readonly strin
   return isValid ? options : refuse('jvmOptions', 'an array of strings', options);
 }
 
-/** Starts a real server for a test. */
+/** Starts a server for a test. */
 export async function startZooKeeper(options: ZooKeeperOptions = {}): Promise<TestZooKeeper> {
   const { ZK_TEST_RUNTIME, ZK_TEST_IMAGE } = process.env;
   const {
@@ -155,15 +167,19 @@ export async function startZooKeeper(options: ZooKeeperOptions = {}): Promise<Te
     image = ZK_TEST_IMAGE || OFFICIAL_IMAGE,
     runtime = (ZK_TEST_RUNTIME as Runtime) || (await availableRuntimes())[0],
   } = checkOptions(options, ['config', 'jvmOptions', 'image', 'runtime', 'tls', 'sasl']);
-  if (!runtime) throw new Error(`${NO_SERVER}, or start Docker and install testcontainers.`);
-  checkChoice('runtime', runtime, ['container', 'installed']);
+  if (!runtime) throw new Error(NO_RUNTIME);
+  checkChoice('runtime', runtime, ['container', 'installed', 'embedded']);
+  if (runtime === 'installed' && !findInstallation()) throw new Error(NOT_INSTALLED);
+  checkJvmOptions(jvmOptions);
+  const embedded = runtime === 'embedded' && embeddedSettings(options, config, jvmOptions);
   const security = planSecurity(options);
-  const spec = { config, jvmOptions: checkJvmOptions(jvmOptions), ...security.server };
+  const spec = { config, jvmOptions, ...security.server };
   return withNewHost(async (host) => {
     const address = { port: await (await host.create('Ports')).take(), tls: security.client.tls };
-    const server = await (runtime === 'container'
-      ? host.create('ContainerServer', address, spec, image)
-      : host.create('InstalledServer', address, spec));
+    let server;
+    if (embedded) server = await host.create('EmbeddedServer', address.port, embedded);
+    else if (runtime === 'installed') server = await host.create('InstalledServer', address, spec);
+    else server = await host.create('ContainerServer', address, spec, image);
     return new TestZooKeeper(host, server, await server.start(), runtime, security);
   });
 }

@@ -2,7 +2,7 @@ import { type Acl, digestIdentity, type Identity, isSame, Permission, permits } 
 import type { DataTree } from './data-tree.js';
 import { grantFrame, readHandshake } from './handshake.js';
 import { Frames, type Reader, type Writer } from './jute.js';
-import { codeOf, type EventType, Opcode, Refused } from './protocol.js';
+import { codeOf, type EventType, NO_ZXID, Opcode, Refused } from './protocol.js';
 import { type ReadContext, READS } from './reads.js';
 import { eventFrame, replyHeader } from './replies.js';
 import type { Server, Submitter } from './server.js';
@@ -125,7 +125,7 @@ export class Connection implements ReadContext {
     else if (WRITE_OPCODES.has(opcode)) this.#write(xid, opcode, request);
     else if (opcode === Opcode.sync) this.#sync(xid, request);
     else if (opcode === Opcode.closeSession) this.#closeSession(xid);
-    else this.#replyAndClose(replyHeader(xid, 0, Refused.unimplemented.code));
+    else this.#replyAndClose(replyHeader(xid, NO_ZXID, Refused.unimplemented.code));
   }
 
   #authenticate(xid: number, request: Reader): void {

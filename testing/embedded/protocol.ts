@@ -35,6 +35,7 @@ export const EventType = { created: 1, deleted: 2, changed: 3, children: 4 } as 
 export type EventType = (typeof EventType)[keyof typeof EventType];
 
 export const OK = 0;
+export const NO_ZXID = -1;
 
 /** Ends a request with one of ZooKeeper's error codes. */
 export class Refusal extends Error {

@@ -9,7 +9,7 @@ import {
 import type { DataNode, DataTree } from './data-tree.js';
 import type { Reader, Writer } from './jute.js';
 import { ROOT } from './paths.js';
-import { codeOf, EventType, OK, Opcode, Refused } from './protocol.js';
+import { codeOf, EventType, NO_ZXID, OK, Opcode, Refused } from './protocol.js';
 import { beginStep, endSteps, writeFailedStep, writeStat } from './replies.js';
 import { Watch, type Watcher, type Watches } from './watches.js';
 
@@ -17,7 +17,6 @@ import { Watch, type Watcher, type Watches } from './watches.js';
 export interface ReadContext extends Watcher {
   readonly tree: DataTree;
   readonly watches: Watches;
-  readonly sessionId: bigint;
   readonly caller: readonly Identity[];
 }
 
@@ -26,8 +25,6 @@ export type Read = (context: ReadContext, request: Reader, reply: Writer) => voi
 
 const ADD_WATCH_MODES = [Watch.persistent, Watch.recursive];
 const WATCHER_TYPES = [0, Watch.children, Watch.data, Watch.any, ...ADD_WATCH_MODES];
-/** What a missed event carries when it is replayed. */
-const NO_ZXID = -1;
 
 /** By opcode, the requests that a server answers from its own replica. */
 export const READS: Readonly<Partial<Record<number, Read>>> = {
@@ -159,8 +156,9 @@ function restoreOneShotWatches(context: ReadContext, request: Reader): void {
   const lastSeen = request.long();
   const restore = (kind: number, missed: (node?: DataNode) => EventType | false): void => {
     for (const path of request.vector(() => request.string())) {
-      const event = missed(context.tree.nodes.get(path));
-      if (event) context.notify(event, path, NO_ZXID);
+      const node = context.tree.nodes.get(path);
+      const event = missed(node);
+      if (event) context.notify(event, path, NO_ZXID, node?.acl);
       else context.watches.add(context, path, kind);
     }
   };

@@ -6,15 +6,18 @@ import { EventType } from './protocol.js';
 export const Watch = { data: 1, children: 2, persistent: 4, recursive: 8, any: 15 } as const;
 
 const ONE_SHOT = Watch.data | Watch.children;
+const ON_DATA = Watch.data | Watch.persistent | Watch.recursive;
+const ON_CHILDREN = Watch.children | Watch.persistent;
 
 const FIRED_BY = {
-  [EventType.created]: Watch.data | Watch.persistent | Watch.recursive,
-  [EventType.changed]: Watch.data | Watch.persistent | Watch.recursive,
+  [EventType.created]: ON_DATA,
+  [EventType.changed]: ON_DATA,
   [EventType.deleted]: Watch.any,
-  [EventType.children]: Watch.children | Watch.persistent,
+  [EventType.children]: ON_CHILDREN,
 };
 
 export interface Watcher {
+  readonly sessionId: bigint;
   /** With an ACL, the event is dropped unless that lets the watcher read. */
   notify(type: EventType, path: string, zxid: number, acl?: Acl): void;
 }
@@ -28,11 +31,19 @@ export class Watches {
     let count = 0;
     for (const watchers of this.#byPath.values()) {
       for (const kinds of watchers.values()) {
-        if (kinds & FIRED_BY[EventType.changed]) count++;
-        if (kinds & FIRED_BY[EventType.children]) count++;
+        if (kinds & ON_DATA) count++;
+        if (kinds & ON_CHILDREN) count++;
       }
     }
     return count;
+  }
+
+  /** Each path that has watches on its data, and their watchers. */
+  onData(): [string, Watcher[]][] {
+    return [...this.#byPath].flatMap(([path, all]) => {
+      const watchers = [...all.keys()].filter((each) => this.has(each, path, ON_DATA));
+      return watchers.length > 0 ? [[path, watchers]] : [];
+    });
   }
 
   add(watcher: Watcher, path: string, kind: number): void {

@@ -22,15 +22,16 @@ export class Write {
   readonly steps: readonly Step[];
   readonly #xid: number;
   readonly #isMulti: boolean;
+  readonly #isMalformed: boolean;
   #reply: Writer | undefined;
   #applied = 0;
 
   constructor(xid: number, opcode: number, request: Reader) {
     this.#xid = xid;
     this.#isMulti = opcode === Opcode.multi;
-    this.steps = this.#isMulti
-      ? request.steps((each) => readStepOfMulti(each, request))
-      : [readStep(opcode, request)];
+    const steps = this.#isMulti ? readMulti(request) : [readStep(opcode, request)];
+    this.#isMalformed = steps === undefined;
+    this.steps = steps ?? [];
   }
 
   /** Each step reports its node as it left it, so this is called between the steps. */
@@ -44,6 +45,7 @@ export class Write {
 
   /** A multi that failed has no error in its header, but one for each step. */
   finish({ zxid, failure }: Transaction): Writer {
+    if (this.#isMalformed) return replyHeader(this.#xid, zxid, Refused.malformed.code);
     if (!this.#isMulti) return this.#reply ?? replyHeader(this.#xid, zxid, failure?.code);
     const reply = this.#reply ?? replyHeader(this.#xid, zxid);
     for (let step = 0; failure && step < this.steps.length; step++) {
@@ -84,14 +86,28 @@ function readStep(opcode: number, request: Reader): Step {
   }
 }
 
-/** Here, unlike outside a multi, a container's flag makes a container whatever the opcode. */
+/** `undefined` if they cannot be read. Such a multi still takes a zxid. */
+function readMulti(request: Reader): Step[] | undefined {
+  try {
+    return request.steps((opcode) => readStepOfMulti(opcode, request));
+  } catch (error) {
+    if (error !== Refused.malformed) throw error;
+    return undefined;
+  }
+}
+
+/** Here, unlike outside a multi, the flags of a create outrank its opcode. */
 function readStepOfMulti(opcode: number, request: Reader): Step {
   const step = readStep(opcode, request);
   if (step.type === 'setAcl') throw Refused.malformed;
   if (step.type !== 'create') return step;
-  const mode = CREATE_MODES[step.flags];
-  if (!mode) throw Refused.malformed;
-  return mode.kind === 'container' ? { ...step, opcode: Opcode.createContainer } : step;
+  const kind = CREATE_MODES[step.flags]?.kind;
+  if (kind === 'container') return { ...step, opcode: Opcode.createContainer, ttlMs: undefined };
+  if (opcode === Opcode.createTtl) {
+    return kind === 'ttl' ? step : { ...step, opcode: Opcode.create, ttlMs: undefined };
+  }
+  if (!kind || kind === 'ttl') throw Refused.malformed;
+  return step;
 }
 
 function readAcl(request: Reader): Acl {

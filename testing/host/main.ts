@@ -1,4 +1,4 @@
-import { asError } from '../../lib/index.js';
+// Nothing in this process imports lib/, which would slow down every start of a server.
 import { type HostCall, hostObjects, type HostReply } from './protocol.js';
 
 type Hosted = Record<string, ((...args: unknown[]) => unknown) | undefined>;
@@ -12,7 +12,7 @@ async function answer({ id, target, method, args }: HostCall): Promise<HostReply
     if (Class) return { id, result: objects.push(new Class(...args)) - 1 };
     return { id, result: await objects[target ?? -1]?.[method]?.(...args) };
   } catch (error) {
-    return { id, error: asError(error).message };
+    return { id, error: error instanceof Error ? error.message : String(error) };
   }
 }
 

@@ -1,10 +1,18 @@
 import { ClientProxy } from './client-proxy.js';
 import { ContainerServer } from './container-server.js';
+import { EmbeddedServer } from './embedded-server.js';
 import { InstalledServer } from './installed-server.js';
 import { PeerLinks } from './peer-links.js';
 import { Ports } from './ports.js';
 
-export const hostObjects = { ClientProxy, ContainerServer, InstalledServer, PeerLinks, Ports };
+export const hostObjects = {
+  ClientProxy,
+  ContainerServer,
+  EmbeddedServer,
+  InstalledServer,
+  PeerLinks,
+  Ports,
+};
 
 export type HostObjects = typeof hostObjects;
 

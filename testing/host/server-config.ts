@@ -26,7 +26,7 @@ export interface ServerSetup {
 }
 
 /** Sessions from 400 ms, quick starts, and no waiting for the disk. */
-const DEFAULTS: Config = {
+export const DEFAULT_CONFIG = {
   tickTime: 200,
   initLimit: 50,
   syncLimit: 50,
@@ -37,11 +37,13 @@ const DEFAULTS: Config = {
   extendedTypesEnabled: true,
   'admin.enableServer': false,
   '4lw.commands.whitelist': '*',
-};
+} satisfies Config;
+
+/** How often empty containers and expired TTL nodes are looked for. ZooKeeper's own is a minute. */
+export const REAP_INTERVAL_MS = 500;
 
 const JVM_OPTIONS = [
-  // Empty containers and expired TTL nodes are looked for once a minute by default.
-  '-Dznode.container.checkIntervalMs=500',
+  `-Dznode.container.checkIntervalMs=${REAP_INTERVAL_MS}`,
   '-XX:+UseSerialGC',
   // A test's server is too short-lived to repay the optimising compiler.
   '-XX:TieredStopAtLevel=1',
@@ -63,7 +65,7 @@ export function setUpServer(spec: ServerSpec, place: Place): ServerSetup {
   };
   const port = tls ? 'secureClientPort' : 'clientPort';
   const config = {
-    ...DEFAULTS,
+    ...DEFAULT_CONFIG,
     dataDir: place.dataFolder,
     [port]: place.port,
     [`${port}Address`]: place.bindTo,

@@ -1,0 +1,103 @@
+import { once } from 'node:events';
+import type { Server as Listener, Socket } from 'node:net';
+import { DataTree } from '../embedded/data-tree.js';
+import { REPORTS, VERSION } from '../embedded/reports.js';
+import type { Limits, Server } from '../embedded/server.js';
+import { Standalone } from '../embedded/standalone.js';
+import { type Address, listen, LOOPBACK, type Serving } from './ports.js';
+
+const WORD_BYTES = 4;
+const CLOCK = { monotonic: () => performance.now(), wall: () => Date.now() };
+
+export interface EmbeddedSettings extends Limits {
+  readonly tickMs: number;
+  readonly reapIntervalMs: number;
+}
+
+interface Running {
+  readonly listener: Listener;
+  readonly timers: readonly NodeJS.Timeout[];
+}
+
+/** Gives the embedded server a port, timers and clocks. Its tree outlives `stop`, as a disk does. */
+export class EmbeddedServer {
+  readonly #address: Address;
+  readonly #settings: EmbeddedSettings;
+  readonly #sockets = new Set<Socket>();
+  #tree = new DataTree();
+  #running: Promise<Running> | undefined;
+
+  constructor(port: number, settings: EmbeddedSettings) {
+    this.#address = { host: LOOPBACK, port };
+    this.#settings = settings;
+  }
+
+  async start(): Promise<Serving> {
+    await (this.#running ??= this.#launch().catch((error: unknown) => {
+      this.#running = undefined;
+      throw error;
+    }));
+    return { address: this.#address, version: VERSION };
+  }
+
+  async stop(): Promise<void> {
+    const running = await this.#running;
+    if (!running?.listener.listening) return;
+    this.#running = undefined;
+    running.timers.forEach(clearInterval);
+    for (const socket of this.#sockets) socket.destroy();
+    await once(running.listener.close(), 'close');
+  }
+
+  async erase(): Promise<void> {
+    await this.stop();
+    this.#tree = new DataTree();
+  }
+
+  async #launch(): Promise<Running> {
+    const standalone = new Standalone(this.#tree, CLOCK, this.#settings);
+    const accept = (socket: Socket): void => {
+      this.#sockets.add(socket.on('close', () => this.#sockets.delete(socket)));
+      serve(standalone.server, socket);
+    };
+    return {
+      listener: await listen(accept, this.#address.port),
+      timers: [
+        setInterval(() => standalone.expireSessions(), this.#settings.tickMs),
+        setInterval(() => standalone.reap(), this.#settings.reapIntervalMs),
+      ],
+    };
+  }
+}
+
+/** A socket starts with a four-letter word, or with the length of a handshake. */
+function serve(server: Server, socket: Socket): void {
+  const route = (): void => {
+    const start = socket.read(WORD_BYTES) as Buffer | null;
+    if (!start) return;
+    const report = REPORTS[start.toString('latin1')];
+    if (report) socket.end(report(server));
+    else connect(server, socket, start);
+    socket.off('readable', route).resume();
+  };
+  socket.on('readable', route);
+  socket.on('error', () => {}).on('end', () => socket.destroySoon());
+}
+
+function connect(server: Server, socket: Socket, start: Buffer): void {
+  const connection = server.accept({
+    address: LOOPBACK,
+    send(frame) {
+      // One system call for all the replies of a turn.
+      if (!socket.writableCorked) {
+        socket.cork();
+        process.nextTick(() => socket.uncork());
+      }
+      socket.write(frame);
+    },
+    close: () => socket.destroySoon(),
+  });
+  socket.on('data', (chunk: Buffer) => connection.receive(chunk));
+  socket.on('end', () => connection.close()).on('close', () => connection.close());
+  connection.receive(start);
+}
