@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ClusterState, type ConnectOptions } from 'zk-cluster-state';
 import { startEnsemble, type TestEnsemble, type TestZooKeeper } from 'zk-cluster-state/testing';
-import { findInstallation } from '../../dist/testing/runtimes.js';
+import { hasInstalledServer } from '../../dist/testing/runtimes.js';
 
 /** The session timeout of tests that wait for one to pass. */
 export const T = 2000;
@@ -68,9 +68,10 @@ export async function connectViaProxy(options: ConnectOptions = {}, to = shared.
   return { state, proxy };
 }
 
-/** Ensembles need an installed server; with Docker alone, these tests count as skipped. */
+/** Ensembles need an installed server. Without one, these tests count as skipped. */
 export async function useEnsemble(test) {
-  if (!findInstallation() || process.env.TEST_ONE_SERVER) test.skip();
+  needsInstalledServer(test);
+  if (process.env.TEST_ONE_SERVER) test.skip();
   const ensemble = (shared.ensemble ??= await startEnsemble());
   assert.ok(await ensemble.leader());
   afterTest(() => ensemble.heal());
@@ -88,9 +89,15 @@ export function needsServer(test, version: string) {
   if (shared.zk.version.localeCompare(version, 'en', { numeric: true }) < 0) test.skip();
 }
 
+/** Skips a test that needs what the embedded server lacks, such as TLS, SASL or most settings. */
+export function needsRealServer(test) {
+  if (shared.zk.runtime === 'embedded') test.skip();
+}
+
 /** Skips a test that needs a server of its own with more than a container offers. */
 export function needsInstalledServer(test) {
-  if (!findInstallation()) test.skip();
+  needsRealServer(test);
+  if (!hasInstalledServer()) test.skip();
 }
 
 export const as = (user: string) => ({
