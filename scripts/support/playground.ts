@@ -3,10 +3,20 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { StormClusterState } from '../../index.js';
 import { asError } from '../../lib/errors.js';
-import { startZooKeeper } from '../../testing/index.js';
-import { ensureServer } from './system-packages.js';
+import {
+  availableRuntimes,
+  type Runtime,
+  startZooKeeper,
+  type TestZooKeeper,
+} from '../../testing/index.js';
 
 export const SESSION_TIMEOUT_MS = 2000;
+
+const SERVER_NAMES: Record<Runtime, string> = {
+  container: 'ZooKeeper in a container',
+  installed: 'the installed ZooKeeper',
+  embedded: 'the embedded server, a stand-in for ZooKeeper that needs only Node',
+};
 
 /** A place for an example to run in. All of it is removed afterwards. */
 export interface Playground {
@@ -25,6 +35,14 @@ export async function kill(child: ChildProcess): Promise<void> {
   await exited;
 }
 
+/** A real one if this machine has one. Nothing is installed. */
+async function startOwnServer(): Promise<TestZooKeeper> {
+  const asked = process.env.ZK_TEST_RUNTIME as Runtime | undefined;
+  const runtime = asked || ((await availableRuntimes())[0] ?? 'embedded');
+  console.log(`Starting ${SERVER_NAMES[runtime] ?? runtime}.`);
+  return startZooKeeper({ runtime });
+}
+
 /** Runs `play` on the ensemble in `ZK_CONNECT`, or on a server of its own, under a new root. */
 export async function inPlayground(play: (playground: Playground) => Promise<void>): Promise<void> {
   const stopped = new AbortController();
@@ -32,8 +50,8 @@ export async function inPlayground(play: (playground: Playground) => Promise<voi
   for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => stopped.abort('interrupted'));
   try {
     const given = process.env.ZK_CONNECT;
-    if (!given) console.log(`Starting ZooKeeper (${await ensureServer()}).`);
-    await using zk = given ? undefined : await startZooKeeper();
+    if (given) console.log('Using the ZooKeeper in ZK_CONNECT.');
+    await using zk = given ? undefined : await startOwnServer();
     const connectString = zk?.connectString ?? given ?? '';
     const root = `/zk-cluster-state-example-${randomUUID().slice(0, 8)}`;
     await using storm = await StormClusterState.connect(connectString, { root, signal });
