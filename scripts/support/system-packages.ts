@@ -15,13 +15,20 @@ export function installPackages(packages: string[]): boolean {
   return apt('update') && apt('install', '-y', '--no-install-recommends', ...packages);
 }
 
+/** A server of the given runtime, or else any real one. It installs Debian's if it must. */
+export async function findOrInstallServer(asked?: string): Promise<Runtime | undefined> {
+  if (asked === 'embedded') return asked;
+  const find = async (): Promise<Runtime | undefined> =>
+    (await availableRuntimes()).find((runtime) => !asked || runtime === asked);
+  const found = await find();
+  if (found || asked === 'container') return found;
+  return installPackages(['zookeeper']) ? find() : undefined;
+}
+
 /** Finds or installs a server, and spares later starts the search. Exits if there is none. */
 export async function ensureServer(wanted?: Runtime): Promise<Runtime> {
   const asked = wanted ?? process.env.ZK_TEST_RUNTIME;
-  const find = async (): Promise<Runtime | undefined> =>
-    (await availableRuntimes()).find((runtime) => !asked || runtime === asked);
-  let runtime = await find();
-  if (!runtime && asked !== 'container' && installPackages(['zookeeper'])) runtime = await find();
+  const runtime = await findOrInstallServer(asked);
   if (!runtime) {
     console.error(asked === 'container' ? 'Docker does not answer.' : `${NO_SERVER}.`);
     process.exit(1);

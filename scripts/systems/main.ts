@@ -12,10 +12,13 @@ interface Part {
 }
 
 const INTEROP = ['test/recipes/interop.test.ts', 'test/recipes/work/curator-queue.test.ts'];
+const OTHER_CLIENTS = [...INTEROP, 'test/systems/curator.test.ts', 'test/systems/kazoo.test.ts'];
+const MOCHA = 'node_modules/mocha/bin/mocha.js';
 
 const parts = new Map<string, Part>([
   ['servers', { tests: [], needs: [] }],
   ['interop', { tests: INTEROP, needs: ['curator', 'kazoo'] }],
+  ['embedded', { tests: [], needs: ['curator', 'kazoo'] }],
 ]);
 for (const file of readdirSync('test/systems').sort()) {
   const [, name] = /^(.+)\.test\.ts$/.exec(file) ?? [];
@@ -45,7 +48,7 @@ const newestHome = olderHomes.pop();
 for (const { needs } of chosen) needs.forEach(fetchSystem);
 
 function test(command: string[], variables: NodeJS.ProcessEnv): void {
-  console.log(`Testing against ${variables.ZOOKEEPER_HOME}.`);
+  console.log(`Testing against ${variables.ZOOKEEPER_HOME ?? 'the embedded server'}.`);
   const env = { ...process.env, ZK_TEST_RUNTIME: 'installed', ...variables };
   const options = { stdio: 'inherit', env } as const;
   const { status } = spawnSync(process.execPath, [...command, ...mochaOptions], options);
@@ -55,8 +58,9 @@ function test(command: string[], variables: NodeJS.ProcessEnv): void {
 const files = chosen.flatMap(({ tests }) => tests);
 if (files.length > 0) {
   const home = process.env.ZOOKEEPER_HOME || newestHome;
-  test(['node_modules/mocha/bin/mocha.js', ...files], { ZOOKEEPER_HOME: home });
+  test([MOCHA, ...files], { ZOOKEEPER_HOME: home });
 }
+if (names.includes('embedded')) test([MOCHA, ...OTHER_CLIENTS], { ZK_TEST_RUNTIME: 'embedded' });
 for (const home of names.includes('servers') ? olderHomes : []) {
   test(['dist/scripts/test/main.js'], { ZOOKEEPER_HOME: home, TEST_ONE_SERVER: '1' });
 }

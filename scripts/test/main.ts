@@ -1,8 +1,11 @@
 import { spawnSync } from 'node:child_process';
-import { ensureServer } from '../support/system-packages.js';
+import { ensureServer, findOrInstallServer } from '../support/system-packages.js';
 
-const runtime = await ensureServer();
-console.log(`Testing against ZooKeeper (${runtime}).`);
+// A runtime that was asked for is never replaced by another.
+const runtime = process.env.ZK_TEST_RUNTIME ? await ensureServer() : await findOrInstallServer();
+if (!runtime) console.log('No real ZooKeeper could be found or installed.');
+process.env.ZK_TEST_RUNTIME = runtime ?? 'embedded';
+console.log(`Testing against ZooKeeper (${process.env.ZK_TEST_RUNTIME}).`);
 // The tests mostly wait on timers, so three workers pay even on two cores.
 const parallel = ['--parallel', '--jobs', process.env.TEST_JOBS || '3'];
 // Those need Maven and PyPI, and `npm run test:systems` runs them.

@@ -11,6 +11,7 @@ import {
   afterTest,
   closing,
   connect,
+  needsRealServer,
   scratchFolder,
   shared,
   useEnsemble,
@@ -109,7 +110,8 @@ describe('the command, on a cluster', () => {
     assert.match(stdout, /- +no answer within 200 ms\n$/);
   });
 
-  it('reaches a server with TLS and SASL, and names the flag that is missing', async () => {
+  it('reaches a server with TLS and SASL, and names the flag that is missing', async function () {
+    needsRealServer(this);
     const zk = closing(await startZooKeeper({ tls: true, sasl: true }));
     const { tls, sasl } = zk.connectOptions;
     const env = {

@@ -22,6 +22,7 @@ import {
   connect,
   connectViaProxy,
   needsInstalledServer,
+  needsRealServer,
   needsServer,
   scratchFolder,
   shared,
@@ -40,6 +41,7 @@ const showAll = (value) => inspect(value, { depth: Infinity, showHidden: true, g
 function useServer(options, version) {
   const used = { zk: undefined };
   before(async function () {
+    needsRealServer(this);
     needsServer(this, version);
     used.zk = await startZooKeeper(options);
   });

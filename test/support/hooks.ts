@@ -1,4 +1,5 @@
 import { appendFileSync } from 'node:fs';
+import { relative } from 'node:path';
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { finishTest, shared } from './context.js';
 
@@ -10,12 +11,27 @@ async function startServer() {
   shared.zk ??= await startZooKeeper();
 }
 
+const skippedByFile = new Map<string, number>();
+
+export function mochaGlobalSetup() {
+  this.on('pending', ({ file }) => skippedByFile.set(file, (skippedByFile.get(file) ?? 0) + 1));
+}
+
+/** So that nobody takes a run on the embedded server for the whole suite. */
+function reportSkipped() {
+  console.log('This ran on the embedded server. Skipped, for want of a real one or of a tool:');
+  for (const [file, count] of [...skippedByFile].sort()) {
+    console.log(`${String(count).padStart(5)} in ${relative('.', file)}`);
+  }
+}
+
 /** Runs in the main process only, whose counts include those of the workers. */
 export async function mochaGlobalTeardown() {
   // CI adds up the lines of this file over its runs.
   const { passes, failures, pending } = this.stats;
   if (process.env.TEST_COUNTS)
     appendFileSync(process.env.TEST_COUNTS, `${passes} ${failures} ${pending}\n`);
+  if (process.env.ZK_TEST_RUNTIME === 'embedded' && pending > 0) reportSkipped();
   shared.jvm?.close();
   await shared.ensemble?.close();
   await shared.zk?.close();

@@ -6,7 +6,7 @@ import { startZooKeeper } from 'zk-cluster-state/testing';
 import { Ports } from '../../dist/testing/host/ports.js';
 import { findInstallation } from '../../dist/testing/runtimes.js';
 import { canLoad } from './addons.js';
-import { afterTest, closing, scratchFolder } from './context.js';
+import { afterTest, closing, needsRealServer, scratchFolder } from './context.js';
 import { until } from './waiting.js';
 
 const REALM = 'ZK.TEST';
@@ -45,6 +45,7 @@ const configuration = (folder: string, port: number) => `
  */
 export async function useKerberos(test, { config = {} } = {}) {
   const hasKdc = Object.values(PROGRAMS).every(existsSync);
+  needsRealServer(test);
   if (!hasKdc || !findInstallation() || !canLoad('kerberos')) test.skip();
 
   const folder = scratchFolder();

@@ -4,7 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CREATOR_ONLY_ACL, Mutex, NoAuthError } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
-import { address, closing, connect, scratchFolder } from '../support/context.js';
+import { address, closing, connect, needsRealServer, scratchFolder } from '../support/context.js';
 import { startJavaPeer } from '../support/peers.js';
 import { countUnder, frontTicket } from '../support/recipes.js';
 import { text, until, untilEqual } from '../support/waiting.js';
@@ -13,7 +13,8 @@ const startCurator = (connectString, jvmOptions = []) =>
   closing(startJavaPeer('curator', 'curator/LockPeer.java', jvmOptions, [connectString]));
 
 describe('beside Curator 5.9.0', () => {
-  it('shares a lock on a SASL server, whose nodes only their user may read', async () => {
+  it('shares a lock on a SASL server, whose nodes only their user may read', async function () {
+    needsRealServer(this);
     const zk = closing(await startZooKeeper({ sasl: { users: { app: 'secret', other: 'word' } } }));
     const state = await connect({ ...zk.connectOptions, acl: CREATOR_ONLY_ACL }, zk);
     const jaas = join(scratchFolder(), 'jaas.conf');

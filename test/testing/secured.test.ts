@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { X509Certificate } from 'node:crypto';
 import { startZooKeeper } from 'zk-cluster-state/testing';
-import { afterTest, closing, shared } from '../support/context.js';
+import { afterTest, closing, needsRealServer, shared } from '../support/context.js';
 import { useKerberos } from '../support/kerberos.js';
 import { logIn, openRaw, raw } from '../support/raw-client.js';
 import { track } from '../support/waiting.js';
@@ -11,6 +11,10 @@ const LOGIN_REQUIRED = -124;
 const NO_SESSION = /granted no session/;
 
 describe("the testing kit's secured servers", () => {
+  before(function () {
+    needsRealServer(this);
+  });
+
   describe('with TLS and SASL', () => {
     let zk, tls;
     before(async () => {

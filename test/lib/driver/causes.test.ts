@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { ClusterState, ConnectionError, ProtocolError } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { farewellFor, refusalFor } from '../../../dist/lib/driver/refusals.js';
-import { as, connect, needsServer } from '../../support/context.js';
+import { as, connect, needsRealServer, needsServer } from '../../support/context.js';
 import { int } from '../../support/raw-client.js';
 import { asVersion35, closedPort, listen, relay, withoutOpcodes } from '../../support/relay.js';
 import { range, record, text, until, untilEqual } from '../../support/waiting.js';
@@ -27,6 +27,7 @@ describe('errors name their cause', () => {
   });
 
   it('for a server that enforces authentication, at once and with one session', async function () {
+    needsRealServer(this);
     needsServer(this, '3.7');
     await using zk = await startZooKeeper({
       config: { 'enforce.auth.enabled': true, 'enforce.auth.schemes': 'digest' },
@@ -52,6 +53,7 @@ describe('errors name their cause', () => {
   });
 
   it('for requests that an overloaded server throttles', async function () {
+    needsRealServer(this);
     needsServer(this, '3.7');
     await using zk = await startZooKeeper({
       config: {

@@ -11,7 +11,14 @@ import {
   Perms,
 } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
-import { as, connect, connectViaProxy, needsServer, T } from '../../support/context.js';
+import {
+  as,
+  connect,
+  connectViaProxy,
+  needsRealServer,
+  needsServer,
+  T,
+} from '../../support/context.js';
 import { reaches, record, text, until } from '../../support/waiting.js';
 
 const worldReads = { scheme: 'world', id: 'anyone', perms: Perms.READ };
@@ -154,6 +161,7 @@ describe('auth and ACLs', () => {
   });
 
   it('makes entries for servers with another digest', async function () {
+    needsRealServer(this);
     needsServer(this, '3.7');
     await using zk = await startZooKeeper({
       config: { 'DigestAuthenticationProvider.digestAlg': 'SHA-256' },

@@ -16,7 +16,16 @@ import {
 } from 'zk-cluster-state';
 import { hasNativeDriver } from '../../support/addons.js';
 import { encodeItems } from '../../../dist/recipes/work/queue/frame.js';
-import { as, closing, connect, connectViaProxy, DRIVER, shared, T } from '../../support/context.js';
+import {
+  as,
+  closing,
+  connect,
+  connectViaProxy,
+  DRIVER,
+  needsRealServer,
+  shared,
+  T,
+} from '../../support/context.js';
 import { openStorm } from '../../support/recipes.js';
 import {
   quiesce,
@@ -63,7 +72,8 @@ import {
     });
   }
 
-  it('gives each item to one of several consumers, at a cost of O(n·c)', async () => {
+  it('gives each item to one of several consumers, at a cost of O(n·c)', async function () {
+    needsRealServer(this);
     const proxy = closing(await shared.zk.proxy());
     const clients = await Promise.all(range(3).map(() => connect({}, proxy)));
     const seen = [];
