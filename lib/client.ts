@@ -1,5 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { ClosedError, DataTooLargeError } from './errors.js';
+import { ChildLosses } from './nodes/child-losses.js';
+import { Ephemerals } from './nodes/ephemerals.js';
 import { WriteOrder } from './nodes/write-order.js';
 import { Call, type CallOptions, type CallPlan } from './session/call.js';
 import { Calls } from './session/calls.js';
@@ -21,6 +23,10 @@ export class Client {
   readonly link: Link;
   readonly watches: WatchRegistry;
   readonly order = new WriteOrder();
+  readonly ephemerals: Ephemerals;
+  readonly childLosses = new ChildLosses();
+  /** Missing parents that one call is creating, and that others may wait for. */
+  readonly parentsBeingMade = new Map<string, Promise<unknown>>();
   readonly calls = new Calls();
   readonly holdings = new Set<Omit<Holding, 'token'> & { token: bigint | number }>();
   /** Where `report` sends errors. */
@@ -31,6 +37,7 @@ export class Client {
   constructor(settings: Settings) {
     this.settings = settings;
     this.#endlessRetry = { ...settings.retry, retries: Infinity };
+    this.ephemerals = new Ephemerals(settings);
     this.watches = new WatchRegistry(this);
     this.link = new Link(settings, this.watches, this.report);
   }
@@ -82,7 +89,7 @@ export class Client {
       }
       if (plan.signal ?? plan.until) throwIfEnded(plan.signal, plan.until);
       this.checkSize(path, 0);
-      const call = new Call(this.link, plan);
+      const call = new Call(this, plan);
       const startedAt = operationChannel.hasSubscribers ? performance.now() : undefined;
       this.calls.add(call);
       call.run(

@@ -30,7 +30,7 @@ export interface WriteOptions extends FenceOptions {
 }
 
 export interface SetDataOptions extends WriteOptions {
-  /** Writes only if the node exists and has this version. */
+  /** Writes only if the node exists and has this version. With -1, it need only exist. */
   version?: number;
 }
 
@@ -42,7 +42,7 @@ export interface EphemeralOptions extends Omit<WriteOptions, 'fence'> {
 }
 
 export interface DeleteOptions extends FenceOptions {
-  /** Deletes only if the node exists and has this version. */
+  /** Deletes only if the node exists and has this version. With -1, it need only exist. */
   version?: number;
   recursive?: boolean;
 }

@@ -15,7 +15,8 @@ import {
   NoNodeError,
   OutcomeUnknownError,
 } from '../errors.js';
-import type { Call } from '../session/call.js';
+import type { Call, WriteAttempt } from '../session/call.js';
+import { OverBudget } from './ephemerals.js';
 
 /** A step's header, lengths, flags, TTL and open ACL. */
 const STEP_OVERHEAD_BYTES = 56;
@@ -34,7 +35,9 @@ export function commit<S extends Step>(
   around?: { before?: readonly Step[]; after?: readonly Step[] },
 ): Promise<ResultOf<S>> {
   const isAlone = !call.plan.checks && !around?.before?.length && !around?.after?.length;
-  if (isAlone && isOnItsSession(call, connection)) return connection.request(step);
+  if (isAlone && isOnItsSession(call, connection)) {
+    return call.host.ephemerals.request(connection, step);
+  }
   const { before = [], after = [] } = around ?? {};
   return commitAll(call, connection, [...before, step, ...after]).then(
     (results) => results[before.length] as ResultOf<S>,
@@ -51,7 +54,8 @@ export async function commitAll(
   if (!isOnItsSession(call, connection)) throw new SessionReplaced();
   const { path, checks = [] } = call.plan;
   try {
-    const results = await connection.request({ type: 'multi', path, steps: [...checks, ...steps] });
+    const multi = { type: 'multi', path, steps: [...checks, ...steps] } as const;
+    const results = await call.host.ephemerals.request(connection, multi);
     return results.slice(checks.length);
   } catch (error) {
     if (!(error instanceof ClusterStateError) || error.index === undefined) throw error;
@@ -66,6 +70,18 @@ export async function commitAll(
           details,
         )
       : new FencedError(`Refused a write to ${path}: ${problem}`, details);
+  }
+}
+
+/** As `call.write`, for a write that may create ephemeral nodes. It recounts them before it refuses. */
+export async function writeWithinBudget<T>(call: Call, attempt: WriteAttempt<T>): Promise<T> {
+  for (;;) {
+    try {
+      return await call.write(attempt);
+    } catch (error) {
+      if (!(error instanceof OverBudget)) throw error;
+      await call.read((connection) => call.host.ephemerals.requireRoom(connection, error));
+    }
   }
 }
 

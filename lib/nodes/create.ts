@@ -6,22 +6,19 @@ import { NoVerdict } from '../driver/refusals.js';
 import {
   BadVersionError,
   ignoring,
-  NoAuthError,
   NodeExistsError,
   NoNodeError,
   NotEmptyError,
-  OutcomeUnknownError,
 } from '../errors.js';
 import type { Call, CallOptions, LostWrite } from '../session/call.js';
-import { checkTransactionSize, commit } from './commit.js';
-import { HIDDEN, isOurs, lookUp } from './lookup.js';
+import { checkTransactionSize, commit, writeWithinBudget } from './commit.js';
+import { HIDDEN, lookUp } from './lookup.js';
+import { findCreated, type IdentifiableCreate, settleLostWrite } from './lost-write.js';
 import type { Stat } from './node.js';
 import { directory, ensureParent, findMissing, isPresent, type ParentOptions } from './parents.js';
-import { baseName, childPath, parentPath } from './paths.js';
+import { parentPath } from './paths.js';
 
-export interface NewNode extends Omit<Create, 'type'>, ParentOptions {
-  /** The name is one that nobody else uses, so finding it proves that the create was applied. */
-  readonly isUnique?: boolean;
+export interface NewNode extends Omit<IdentifiableCreate, 'type'>, ParentOptions {
   /** The caller has just seen that there is no such node. */
   readonly isKnownAbsent?: boolean;
   /** Sends requests right behind each create, to share its round trip. */
@@ -58,6 +55,7 @@ export async function statAtBirth(
 }
 
 class Creation {
+  readonly #operation: IdentifiableCreate;
   #lost: LostWrite | undefined;
   /** Under a fence, the missing parents travel with the create. */
   #parents: Create[] = [];
@@ -66,13 +64,18 @@ class Creation {
     private readonly client: Client,
     private readonly call: Call,
     private readonly node: NewNode,
-  ) {}
+  ) {
+    const { path, data, acl, mode, sequential, ttlMs, isUnique } = node;
+    this.#operation = { type: 'create', path, data, acl, mode, sequential, ttlMs, isUnique };
+  }
 
   async run(): Promise<Created> {
     const { call, node } = this;
-    // The owner proves a create only if this session did not have the node already.
+    // Check first: after a lost reply, an older node of ours would look like success.
     const mustLook = node.mode === 'ephemeral' && !node.sequential && !node.isUnique;
-    if (mustLook && !node.isKnownAbsent && (await isPresent(call, node.path))) throw this.#taken();
+    if (mustLook && !node.isKnownAbsent && (await isPresent(call, node.path))) {
+      throw new NodeExistsError(`The node already exists: ${node.path}`, { path: node.path });
+    }
     try {
       const created = await this.#createWithParents();
       if (call.isAbandoned && (node.mode === 'ephemeral' || node.isUnique)) {
@@ -90,7 +93,7 @@ class Creation {
     const { client, call, node } = this;
     for (;;) {
       try {
-        return await call.write((connection, lost) => this.#attempt(connection, lost));
+        return await writeWithinBudget(call, (connection, lost) => this.#attempt(connection, lost));
       } catch (error) {
         const isParentThere = error instanceof NodeExistsError && error.path !== node.path;
         if (!(error instanceof NoNodeError || isParentThere)) throw error;
@@ -110,15 +113,9 @@ class Creation {
     checkTransactionSize(client, steps, node.path);
   }
 
-  get #operation(): Create {
-    const { path, data, acl, mode, sequential, ttlMs } = this.node;
-    return { type: 'create', path, data, acl, mode, sequential, ttlMs };
-  }
-
   async #attempt(connection: Connection, lost: LostWrite | undefined): Promise<Created> {
-    const found = lost && (await this.#find(connection, lost));
-    if (found) return { path: found };
-    if (lost) this.call.forgetLostWrites();
+    const results = lost && (await settleLostWrite(this.call, connection, [this.#operation], lost));
+    if (results) return results[0] as Created;
     const { sessionId, lastZxid } = connection;
     const created = commit(this.call, connection, this.#operation, { before: this.#parents });
     this.node.onSent?.(connection);
@@ -128,37 +125,6 @@ class Creation {
       if (error instanceof NoVerdict) this.#lost = { sessionId, lastZxid };
       throw error;
     }
-  }
-
-  /** The node that a lost create made, or `undefined` if it made none that is still there. */
-  async #find(connection: Connection, lost: LostWrite): Promise<string | undefined> {
-    const { path, mode, sequential, isUnique } = this.node;
-    const isEphemeral = mode === 'ephemeral';
-    if (isEphemeral && lost.sessionId !== connection.sessionId) return undefined;
-    if (sequential && !isUnique) throw this.#unknown();
-    for (const candidate of sequential ? await this.#withPrefix(connection) : [path]) {
-      const stat = await lookUp(connection, candidate);
-      if (!stat) continue;
-      if (isEphemeral ? await isOurs(connection, candidate, stat) : isUnique) return candidate;
-      if (isUnique) continue;
-      const isOlder = stat !== HIDDEN && stat.czxid <= lost.lastZxid;
-      throw isEphemeral || isOlder ? this.#taken() : this.#unknown();
-    }
-    return undefined;
-  }
-
-  /** An ephemeral node can be found without reading its parent, which an ACL may forbid. */
-  async #withPrefix(connection: Connection): Promise<string[]> {
-    const { path, mode } = this.node;
-    if (mode === 'ephemeral' && connection.isModern) {
-      return connection.request({ type: 'getEphemerals', path });
-    }
-    const [parent, prefix] = [parentPath(path), baseName(path)];
-    const listing = await connection.list(parent).catch((error: unknown) => {
-      throw error instanceof NoAuthError ? this.#unknown() : error;
-    });
-    const names = listing?.names.filter((name) => name.startsWith(prefix)) ?? [];
-    return names.map((name) => childPath(parent, name));
   }
 
   /** The caller has given up, so nobody else would ever remove the node. */
@@ -178,7 +144,8 @@ class Creation {
     if (!lost || !(node.isUnique || (node.mode === 'ephemeral' && !node.sequential))) return;
     if (!this.call.isOver && !(reason instanceof NoVerdict)) return;
     this.call.abandon(reason);
-    await this.#remove({}, (connection) => this.#find(connection, lost));
+    await this.#remove({}, (connection) => findCreated(connection, this.#operation, lost));
+    this.client.ephemerals.settle([this.#operation], undefined);
   }
 
   #remove(
@@ -189,23 +156,10 @@ class Creation {
     const removal = client.persist('undo create', node.path, options, (undo) =>
       undo.write(async (connection) => {
         const path = await find(connection);
-        if (path) await connection.request({ type: 'delete', path, version: 0 });
+        if (path) await commit(undo, connection, { type: 'delete', path, version: 0 });
       }),
     );
-    const notOurs = ignoring(NoNodeError, NodeExistsError, BadVersionError, NotEmptyError);
+    const notOurs = ignoring(NoNodeError, BadVersionError, NotEmptyError);
     return client.link.inBackground(removal.catch(notOurs));
-  }
-
-  #taken(): NodeExistsError {
-    const { path } = this.node;
-    return new NodeExistsError(`The node already exists: ${path}`, { path });
-  }
-
-  #unknown(): OutcomeUnknownError {
-    const { path } = this.node;
-    return new OutcomeUnknownError(
-      `The reply to creating ${path} was lost, and nothing shows whether it was applied`,
-      { path },
-    );
   }
 }

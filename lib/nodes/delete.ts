@@ -16,10 +16,15 @@ import { deleteIfVersion } from './versioned.js';
 const MAX_SWEEPS = 10;
 
 /** Deletes a node and all below it. The time limit is for making no progress. */
-export async function deleteTree(client: Client, call: Call, version: number): Promise<void> {
+export async function deleteTree(
+  client: Client,
+  call: Call,
+  version: number,
+  mustExist: boolean,
+): Promise<void> {
   for (let sweeps = 0; ; sweeps++) {
     try {
-      return await deleteIfVersion(call, call.path, version);
+      return await deleteIfVersion(call, call.path, version, { mustExist });
     } catch (error) {
       // The server checks the version first, so a wrong one has cost no child.
       if (!(error instanceof NotEmptyError) || sweeps === MAX_SWEEPS) throw error;
@@ -41,7 +46,7 @@ async function deleteChildren(client: Client, call: Call, parents: string[]): Pr
     const notEmpty = await deleteLeaves(client, call, batch);
     if (notEmpty.length === 0) continue;
     await deleteChildren(client, call, notEmpty);
-    // What has gained children meanwhile is left to the next sweep.
+    // What has gained children meanwhile is left to the next pass.
     await deleteLeaves(client, call, notEmpty);
   }
 }

@@ -6,7 +6,7 @@ import type { Owner } from '../support/closeable.js';
 import { Notifier } from '../support/waiting.js';
 import type { Acl } from './acl.js';
 import { evict, type KeepOptions, KeptNode } from './kept-node.js';
-import { isOurs, lookUp } from './lookup.js';
+import { HIDDEN, isOurs, lookUp } from './lookup.js';
 import { ANY_VERSION, type Stat } from './node.js';
 import {
   isPersistent,
@@ -177,12 +177,15 @@ export class KeptNodes {
       if (isAnothers(this.get(path))) return;
       this.forget(path, false);
       await call.write(async (connection) => {
-        if (!(await isOurs(connection, path, await lookUp(connection, path)))) return;
-        const step = { type: 'delete', path, version: ANY_VERSION } as const;
-        const deletion = connection.request(
-          checks ? { type: 'multi', path, steps: [...checks, step] } : step,
-        );
-        await deletion.catch(ignoring(NoNodeError));
+        const seen = await lookUp(connection, path);
+        if (await isOurs(connection, path, seen)) {
+          const step = { type: 'delete', path, version: ANY_VERSION } as const;
+          const deletion = connection.request(
+            checks ? { type: 'multi', path, steps: [...checks, step] } : step,
+          );
+          await deletion.catch(ignoring(NoNodeError));
+        } else if (seen === HIDDEN) return;
+        client.ephemerals.forget(path);
       });
     };
     return client.persist('releaseEphemeralNode', path, {}, (call) =>

@@ -19,8 +19,8 @@ export function directory({ settings }: Client, path: string, isContainer = fals
 }
 
 /**
- * Creates `path` and its missing ancestors, with the connection's default ACL. A mere parent does
- * not make the call's outcome unknown, so it is sent as a read is.
+ * Creates `path` and its missing ancestors, with the connection's default ACL. Creating a parent
+ * is idempotent, so it is retried freely, and never makes the call's outcome unknown.
  */
 export async function ensurePath(
   client: Client,
@@ -47,25 +47,20 @@ export async function ensurePath(
   }
 }
 
-const parentsBeingMade = new WeakMap<Client, Map<string, Promise<unknown>>>();
-
-/** As `ensurePath`, but of many calls that miss one parent, the others wait for the first and try again. */
+/** As `ensurePath`, but if another call is creating the path, it only waits for that call's attempt. */
 export async function ensureParent(
   client: Client,
   call: Call,
   path: string,
   options: ParentOptions,
 ): Promise<void> {
-  const beingMade = parentsBeingMade.get(client) ?? new Map<string, Promise<unknown>>();
+  const beingMade = client.parentsBeingMade;
   const earlier = beingMade.get(path);
   if (earlier) return void (await abortable(earlier, call));
   const making = ensurePath(client, call, path, options).finally(() => beingMade.delete(path));
-  parentsBeingMade.set(
-    client,
-    beingMade.set(
-      path,
-      making.catch(() => {}),
-    ),
+  beingMade.set(
+    path,
+    making.catch(() => {}),
   );
   await making;
 }

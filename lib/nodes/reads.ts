@@ -25,11 +25,14 @@ export class Reads {
   ) {}
 
   getNode(path: string, options?: ReadOptions): Promise<ZNode | undefined> {
-    return this.#read('getNode', path, options, (connection, path, watch) =>
-      watch
-        ? this.#arming(connection, path, 'data', () => this.client.watches.get(connection, path))
-        : connection.get(path),
-    );
+    return this.#read('getNode', path, options, (connection, path, watch) => {
+      const get = (): Promise<ZNode | undefined> => this.client.watches.get(connection, path);
+      const reading = watch ? this.#arming(connection, path, 'data', get) : connection.get(path);
+      return reading.then((node) => {
+        if (node) this.client.childLosses.note(path, node.stat);
+        return node;
+      });
+    });
   }
 
   getChildren(path: string, options?: ReadOptions): Promise<string[]> {
@@ -38,6 +41,7 @@ export class Reads {
       const listing = await (watch
         ? this.#arming(connection, path, 'children', list)
         : connection.list(path));
+      if (listing) this.client.childLosses.note(path, listing.stat);
       return listing?.names.sort() ?? [];
     });
   }

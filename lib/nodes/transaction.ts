@@ -2,10 +2,10 @@ import type { Client } from '../client.js';
 import type { Created, Results, Step } from '../driver/operations.js';
 import { ClusterStateError, NodeExistsError, NoNodeError } from '../errors.js';
 import type { Call } from '../session/call.js';
-import { checkTransactionSize, commitAll, withIndex } from './commit.js';
+import { checkTransactionSize, commitAll, withIndex, writeWithinBudget } from './commit.js';
 import type { KeepOptions } from './kept-node.js';
 import type { KeptNodes } from './kept-nodes.js';
-import { recoverTransaction } from './lost-transaction.js';
+import { settleLostWrite } from './lost-write.js';
 import type { Stat } from './node.js';
 import { onSessionOf } from './own-node.js';
 import { directory, findMissing } from './parents.js';
@@ -35,11 +35,11 @@ export async function commitTransaction(
     const sent = plan.map(({ step }) => step);
     checkTransactionSize(client, [...(call.plan.checks ?? []), ...sent], call.path);
     const send = (): Promise<Results['multi']> =>
-      call.write(
-        async (connection, lost) =>
-          (lost && (await recoverTransaction(call, connection, sent, lost))) ??
-          commitAll(call, connection, sent),
-      );
+      writeWithinBudget(call, async (connection, lost) => {
+        const settled = lost && (await settleLostWrite(call, connection, steps, lost));
+        if (settled) return settled;
+        return (await commitAll(call, connection, sent)).filter((_, at) => !plan[at]?.isParent);
+      });
     let owner;
     for (const { path } of steps) {
       const found = kept.get(path) && (await kept.ensure(call, path));
@@ -48,9 +48,8 @@ export async function commitTransaction(
     try {
       const results = await (owner ? onSessionOf(owner, call, send) : send());
       if (!results) continue;
-      const own = results.filter((_, at) => !plan[at]?.isParent);
-      steps.forEach((step, index) => recordInKeptNodes(kept, step, own[index]));
-      return own;
+      steps.forEach((step, index) => recordInKeptNodes(kept, step, results[index]));
+      return results;
     } catch (error) {
       const culprit = error instanceof ClusterStateError ? plan[error.index ?? -1] : undefined;
       if (!culprit) throw error;

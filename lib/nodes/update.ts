@@ -12,9 +12,10 @@ import type { Acl } from './acl.js';
 import { createNode } from './create.js';
 import type { KeepOptions } from './kept-node.js';
 import type { KeptNodes } from './kept-nodes.js';
-import { HIDDEN } from './lookup.js';
+import { HIDDEN, lookUp } from './lookup.js';
 import type { Data, ZNode } from './node.js';
 import type { Ownership } from './own-node.js';
+import { parentPath } from './paths.js';
 import { overwrite } from './write.js';
 
 /** Returns the new data, or `undefined` to write nothing. */
@@ -126,6 +127,10 @@ export class Update {
         !isOurs || !node || seen === HIDDEN || seen?.mzxid === node.stat.mzxid;
       return kept.put(call, { data, acl, keep, isCurrent });
     }
+    if (!node) {
+      client.ephemerals.refuseIfLost(path);
+      await this.#readParent();
+    }
     const writing = node
       ? overwrite(call, data, node.stat.version, acl)
       : createNode(client, call, {
@@ -135,6 +140,13 @@ export class Update {
           acl: acl ?? client.settings.acl,
         });
     return writing.catch(ignoring(BadVersionError, NoNodeError, NodeExistsError));
+  }
+
+  /** If the create's reply is lost, this shows whether the parent has lost a child since. */
+  async #readParent(): Promise<void> {
+    const parent = parentPath(this.call.path);
+    const seen = await this.call.read((connection) => lookUp(connection, parent));
+    if (seen && seen !== HIDDEN) this.client.childLosses.note(parent, seen);
   }
 
   #expectContention(): void {

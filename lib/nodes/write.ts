@@ -33,6 +33,7 @@ export async function upsert(
   for (;;) {
     const stat = await overwrite(call, data, ANY_VERSION, acl).catch(ignoring(NoNodeError));
     if (stat) return stat;
+    client.ephemerals.refuseIfLost(path);
     const node = { path, data, mode: 'persistent', acl: acl ?? client.settings.acl } as const;
     const created = await createNode(client, call, node).catch(
       ignoring(NodeExistsError, OutcomeUnknownError),

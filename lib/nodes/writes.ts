@@ -1,11 +1,11 @@
 import type { Client } from '../client.js';
 import type { Step } from '../driver/operations.js';
 import {
-  ignoring,
   InvalidOptionError,
   NoAuthError,
   NodeExistsError,
   NoNodeError,
+  OutcomeUnknownError,
 } from '../errors.js';
 import {
   checkVersion,
@@ -91,10 +91,15 @@ export class Writes {
     const conditions = this.#checks.conditions(checkOptions(options, ['fence', 'signal']), path);
     await client.call('mkdirs', path, callOptions(options, conditions), (call) =>
       client.order.enqueue(path, async () => {
-        if (this.kept.get(path) || (await isPresent(call, path))) return;
-        if (!conditions.checks) return ensurePath(client, call, path, {}, true);
-        const creation = createNode(client, call, directory(client, path));
-        await creation.catch(ignoring(NodeExistsError));
+        while (!this.kept.get(path) && !(await isPresent(call, path))) {
+          if (!conditions.checks) return ensurePath(client, call, path, {}, true);
+          try {
+            return void (await createNode(client, call, directory(client, path)));
+          } catch (error) {
+            const isUnsettled = error instanceof OutcomeUnknownError && !error.cause;
+            if (!(isUnsettled || error instanceof NodeExistsError)) throw error;
+          }
+        }
       }),
     );
   }
@@ -112,6 +117,7 @@ export class Writes {
     path = normalizePath(path);
     checkOptions(options, ['version', 'acl', 'fence', 'signal']);
     const version = checkVersion(options.version);
+    const mustExist = options.version !== undefined;
     const conditions = this.#conditions(options, path, keep);
     const { acl, checks } = conditions;
     const toBytes = (given: Data): Buffer => this.#checks.bytes(path, given, conditions);
@@ -119,7 +125,7 @@ export class Writes {
     const write = async (call: Call): Promise<Stat | undefined> => {
       const ready = bytes ?? toBytes(await abortable(data as PromiseLike<Data>, call));
       if (!keep?.checks) this.kept.refuseFence(call, path);
-      if (version !== ANY_VERSION) return this.#setIfVersion(call, ready, version, acl);
+      if (mustExist) return this.#setIfVersion(call, ready, version, acl);
       if (!keep && !this.kept.get(path)) return upsert(client, call, ready, acl);
       for (;;) {
         const written = await this.kept.put(call, { data: ready, acl, keep });
@@ -128,7 +134,7 @@ export class Writes {
         if (keep ?? ownStat) return ownStat;
       }
     };
-    const isPlain = bytes && version === ANY_VERSION && !acl && !checks && !keep;
+    const isPlain = bytes && !mustExist && !acl && !checks && !keep;
     const operation = keep ? 'setEphemeralNode' : 'setData';
     return client.call(operation, path, callOptions(options, conditions, until), (call) =>
       isPlain && !this.kept.get(path)
@@ -175,31 +181,35 @@ export class Writes {
     path = this.#checks.deletable(path);
     checkOptions(options, ['version', 'recursive', 'fence', 'signal']);
     const version = checkVersion(options.version);
+    const mustExist = options.version !== undefined;
     const recursive = checkFlag('recursive', options.recursive);
     const conditions = this.#checks.conditions(options, path);
     const removeOne = async (call: Call): Promise<void> => {
-      if (!raisesParent || client.settings.driver.isLimited)
-        return deleteIfVersion(call, path, version);
+      const removeAlone = (): Promise<void> => deleteIfVersion(call, path, version, { mustExist });
+      if (!raisesParent || client.settings.driver.isLimited) return removeAlone();
       const parent = parentPath(path);
       const raise = { type: 'setData', path: parent, data: NO_DATA, version: ANY_VERSION } as const;
-      await deleteIfVersion(call, path, version, [raise]).catch((error: unknown) => {
-        if (!(error instanceof NoAuthError && error.path === parent)) throw error;
-        return deleteIfVersion(call, path, version);
-      });
+      await deleteIfVersion(call, path, version, { mustExist, after: [raise] }).catch(
+        (error: unknown) => {
+          if (!(error instanceof NoAuthError && error.path === parent)) throw error;
+          return removeAlone();
+        },
+      );
     };
     const remove = async (call: Call): Promise<void> => {
       kept.refuseFence(call, path);
       const send = (): Promise<void> =>
-        recursive ? deleteTree(client, call, version) : removeOne(call);
-      await (version === ANY_VERSION ? send() : this.#onRestored(call, send));
+        recursive ? deleteTree(client, call, version, mustExist) : removeOne(call);
+      await (mustExist ? this.#onRestored(call, send) : send());
       kept.forget(path, recursive);
+      client.ephemerals.forget(path, recursive);
     };
     await client.call('deleteNode', path, callOptions(options, conditions, until), (call) => {
       const inOrder = (): Promise<void> =>
         recursive
           ? client.order.enqueueSubtree(path, () => remove(call))
           : client.order.enqueue(path, () => remove(call));
-      return version === ANY_VERSION ? kept.removing(path, recursive, inOrder) : inOrder();
+      return mustExist ? inOrder() : kept.removing(path, recursive, inOrder);
     });
   }
 

@@ -5,6 +5,8 @@ import type { Waiter } from '../driver/flow-control.js';
 import type { Check } from '../driver/operations.js';
 import { NoVerdict } from '../driver/refusals.js';
 import { ClosedError, ConnectionError, ContentionError, OutcomeUnknownError } from '../errors.js';
+import type { ChildLosses } from '../nodes/child-losses.js';
+import type { Ephemerals } from '../nodes/ephemerals.js';
 import type { RetryOptions } from '../settings.js';
 import { logger, retryChannel } from '../support/diagnostics.js';
 import { type Ender, Lifetime, onEnd } from '../support/lifetime.js';
@@ -28,6 +30,13 @@ export interface CallPlan extends CallOptions {
   readonly retry: Required<RetryOptions>;
 }
 
+/** What a call and its writes need of their client. */
+export interface CallHost {
+  readonly link: Link;
+  readonly ephemerals: Ephemerals;
+  readonly childLosses: ChildLosses;
+}
+
 /** What is known of a write whose reply was lost. */
 export interface LostWrite {
   readonly sessionId: bigint;
@@ -48,6 +57,7 @@ export type WriteAttempt<T> = (connection: Connection, lost: LostWrite | undefin
  * which throws, so it always learns what became of its last one and can tidy up.
  */
 export class Call extends Lifetime implements Waiter<Connection> {
+  readonly host: CallHost;
   readonly plan: CallPlan;
   /** By `performance.now()`. */
   deadline = Infinity;
@@ -66,9 +76,10 @@ export class Call extends Lifetime implements Waiter<Connection> {
   #writesPerhapsApplied = 0;
   #lostWrites = 0;
 
-  constructor(link: Link, plan: CallPlan) {
+  constructor(host: CallHost, plan: CallPlan) {
     super();
-    this.#link = link;
+    this.host = host;
+    this.#link = host.link;
     this.plan = plan;
   }
 

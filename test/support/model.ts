@@ -8,10 +8,11 @@ const without = (state, path) =>
 const refused = (state, outcome) => [{ state, outcome }];
 const applied = (state, outcome = 'ok') => [{ state, outcome }];
 
-/** Versions are not followed, as a repeated write or a restored node changes them. Only 99 is never right. */
+/** Versions are not followed, as a repeated write or a restored node changes them. 99 is never right, and -1 always. */
 function ifVersion(state, path, version, outcomes) {
   if (version === undefined) return outcomes;
   if (!state[path]) return refused(state, 'NO_NODE');
+  if (version === -1) return outcomes;
   return [...refused(state, 'BAD_VERSION'), ...(version === 99 ? [] : outcomes)];
 }
 
@@ -58,8 +59,28 @@ function lacking(state, isChosen) {
   );
 }
 
-function successors(state, call) {
+/**
+ * Follows which paths the client remembers as ephemeral: `true`, `false`, or `'perhaps'` after a call
+ * that may not have told it. A write does not make such a path's node again.
+ */
+function remember(ephemeral, { rule, path, mode, keeps, outcome }) {
+  const isKeeping = rule === 'keep' || keeps;
+  if (!isKeeping && !['create', 'delete', 'release', 'clear', 'move'].includes(rule)) return;
+  for (const each of rule === 'clear' ? Object.keys(ephemeral) : [path]) {
+    if (outcome === 'ok' && !isKeeping) ephemeral[each] = rule === 'create' && mode === 'ephemeral';
+    else if (isKeeping || ['unknown', 'NO_NODE'].includes(outcome)) ephemeral[each] = 'perhaps';
+  }
+}
+
+function outcomesOf(state, call, wasEphemeral) {
   const outcomes = RULES[call.rule](state, call);
+  const wouldCreate = ['set', 'update'].includes(call.rule) && !call.keeps && !state[call.path];
+  if (!wouldCreate || !wasEphemeral) return outcomes;
+  return [...(wasEphemeral === 'perhaps' ? outcomes : []), ...refused(state, 'NO_NODE')];
+}
+
+function successors(state, call, wasEphemeral) {
+  const outcomes = outcomesOf(state, call, wasEphemeral);
   if (call.outcome === 'CONNECTION') return [state];
   if (call.outcome !== 'unknown') {
     return outcomes.filter(({ outcome }) => outcome === call.outcome).map((each) => each.state);
@@ -84,11 +105,14 @@ function successors(state, call) {
  */
 export function possibleStates(calls) {
   let states = [{}];
+  const ephemeral = {};
   for (const [index, call] of calls.entries()) {
     const before = states;
     if (call.rule === 'expire' || call.raced)
       states = states.flatMap((state) => lacking(state, ({ kind }) => kind === 'ephemeral'));
-    if (call.rule !== 'expire') states = states.flatMap((state) => successors(state, call));
+    if (call.rule !== 'expire')
+      states = states.flatMap((state) => successors(state, call, ephemeral[call.path]));
+    remember(ephemeral, call);
     if (call.raced)
       states = states.flatMap((state) => lacking(state, ({ kind }) => kind === 'ephemeral'));
     states = [

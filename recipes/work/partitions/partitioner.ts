@@ -8,7 +8,6 @@ import {
   type ClusterState,
   type Data,
   FencedError,
-  ignoring,
   internalsOf,
   InvalidOptionError,
   Lifetime,
@@ -172,10 +171,12 @@ export class Partitioner extends Resource {
     const seeded = encodePlan({ partitions: given, assignment: new Map() });
     const seed = (old: Buffer | undefined): Buffer | undefined => (old ? undefined : seeded);
     const load = (): Promise<Buffer | undefined> =>
-      this.#state.update(planPath(path), seed, { signal });
-    // Seeding is harmless to repeat, but a start must not outwait an outage.
-    const data = await load().catch(ignoring(OutcomeUnknownError));
-    const { partitions } = (this.#plan = decodePlan(data ?? (await load()) ?? seeded, path));
+      this.#state.update(planPath(path), seed, { signal }).catch((error: unknown) => {
+        // Seeding is harmless to repeat after a lost reply, but a start must not wait out an outage.
+        if (error instanceof OutcomeUnknownError && !error.cause) return load();
+        throw error;
+      });
+    const { partitions } = (this.#plan = decodePlan((await load()) ?? seeded, path));
     if (JSON.stringify(partitions) === JSON.stringify(given)) return;
     const message =
       `${path} keeps its ${partitions.length} partitions ${quote(partitions)}, and not the ` +

@@ -2,12 +2,15 @@ import { performance } from 'node:perf_hooks';
 import {
   childPath,
   ClosedError,
+  DataTooLargeError,
   type Internals,
   Lifetime,
   quote,
   type Report,
   retryUntilEnded,
+  sleep,
   whenEnded,
+  WriteOrder,
 } from '../../../lib/index.js';
 import { encodeName } from '../../support/names.js';
 import { exclusiveLine } from '../../tickets/line.js';
@@ -29,6 +32,8 @@ export interface ShareSettings {
 export class Share {
   readonly #assigned = new Map<string, Lifetime>();
   readonly #holding = new Set<Promise<void>>();
+  /** The partitions for whose locks the session has no room. They try again one at a time. */
+  readonly #overflow = new WriteOrder();
 
   constructor(
     private readonly internals: Internals,
@@ -62,9 +67,28 @@ export class Share {
     const { path, id, report } = this.settings;
     const lockPath = childPath(locksPath(path), encodeName(partition));
     const line = { ...exclusiveLine(lockPath, 'lock-', Buffer.from(id)), isRevocable: true };
-    const own = (ticket: Ticket): Promise<never> => this.#own(partition, ticket, assigned);
-    const hold = (): Promise<never> => withTicket(this.internals, line, assigned, own, true);
-    await retryUntilEnded(hold, report, assigned).catch((error: unknown) => {
+    const hold = (onJoined?: () => void): Promise<DataTooLargeError> => {
+      const own = (ticket: Ticket): Promise<never> => {
+        onJoined?.();
+        return this.#own(partition, ticket, assigned);
+      };
+      return withTicket(this.internals, line, assigned, own, true).catch((error: unknown) => {
+        if (error instanceof DataTooLargeError) return error;
+        throw error;
+      });
+    };
+    const holdWhenItFits = async (): Promise<never> => {
+      const cause = await hold();
+      if (!this.#overflow.isBusy(path)) report(tooManyPartitions(path, cause));
+      for (;;) {
+        await this.#overflow.enqueue(path, async (letNextTry) => {
+          assigned.throwIfOver();
+          await hold(letNextTry);
+          await sleep(this.internals.session.timeoutMs / 2, assigned);
+        });
+      }
+    };
+    await retryUntilEnded(holdWhenItFits, report, assigned).catch((error: unknown) => {
       if (!assigned.isOver) report(error);
     });
   }
@@ -81,4 +105,12 @@ export class Share {
       await drain(this.internals, tenure.runs, this.settings.drainMs);
     }
   }
+}
+
+function tooManyPartitions(path: string, cause: DataTooLargeError): Error {
+  return new DataTooLargeError(
+    `This member cannot own all its partitions of ${path}, as its session has no room for more ` +
+      'ephemeral nodes. The rest have no owner until it has: add members, or use fewer partitions',
+    { path, cause },
+  );
 }

@@ -72,7 +72,7 @@ const CALLS = {
 };
 
 const anyPath = fc.constantFrom(...PATHS);
-const version = fc.constantFrom(undefined, undefined, undefined, 0, 99);
+const version = fc.constantFrom(undefined, undefined, undefined, 0, -1, 99);
 const call = (name, fields = {}, weight = 3) => ({
   weight,
   arbitrary: fc.record({
