@@ -21,12 +21,16 @@ export interface Dialled {
   readonly dialledAt: Instant;
 }
 
-export interface DialPlan {
+/** What the client says when it connects. */
+interface Handshake {
   /** The session to resume. Without it a new one is opened. */
   session: SessionKey | undefined;
-  /** A session that the client has given up, and which must be gone before the new one serves. */
-  readonly predecessor?: SessionKey;
   readonly lastZxid: bigint;
+}
+
+export interface DialPlan extends Handshake {
+  /** A session that the client has given up. It is ended before the new one is opened. */
+  readonly predecessor?: SessionKey;
   readonly sessionTimeoutMs: number;
   /** The longest pause between rounds, as a share of the session timeout. */
   readonly pauseShare: number;
@@ -108,25 +112,17 @@ export class Dialer {
       const giveUp = (): unknown => setImmediate(() => attempt.end(new Error('no answer')));
       const timer = setTimeout(giveUp, limitMs);
       attempt.onEnd(() => clearTimeout(timer));
-      const target = (): Target => ({
-        address,
-        session: plan.session,
-        lastZxid: plan.lastZxid,
-        settings: this.#settings,
-      });
       try {
         if (plan.predecessor) {
-          await this.#makeSureOfEnd({ ...target(), session: plan.predecessor }, attempt);
+          await this.#endLostSession(address, plan.predecessor, attempt);
           timer.refresh();
         }
-        let outcome;
-        do outcome = await this.#connect(target(), plan, attempt);
-        while (outcome === 'old server');
-        return outcome;
+        return await this.#connect(address, plan, attempt);
       } catch (error) {
-        const diagnosis = plan.diagnoses && isFirstRound && !attempt.isOver;
-        const pending = diagnosis && this.#settings.driver.diagnose?.(target(), asError(error));
-        throw pending ? await abortable(pending, attempt).catch(() => asError(error)) : error;
+        if (!plan.diagnoses || !isFirstRound || attempt.isOver) throw error;
+        const failure = asError(error);
+        const diagnosis = this.#settings.driver.diagnose?.(this.#target(address, plan), failure);
+        throw diagnosis ? await abortable(diagnosis, attempt).catch(() => failure) : error;
       }
     });
   }
@@ -138,11 +134,10 @@ export class Dialer {
    * "Expired" alone is no proof: a deposed quorum leader says that of a session which the new leader
    * keeps. So each attempt asks the very server that must then commit the next session's opening.
    */
-  async #makeSureOfEnd(target: Target, attempt: Lifetime): Promise<void> {
+  async #endLostSession(address: Address, session: SessionKey, attempt: Lifetime): Promise<void> {
     for (;;) {
-      const outcome = await this.#connect(target, { session: target.session }, attempt);
+      const outcome = await this.#connect(address, { session, lastZxid: 0n }, attempt);
       if (outcome === 'expired') return;
-      if (outcome === 'old server') continue;
       const { connection } = outcome;
       connection.endSession();
       await abortable(connection.ended, attempt).finally(() =>
@@ -156,13 +151,13 @@ export class Dialer {
    * So one of 3.6 is tried now, while no request of the application can be lost to that.
    */
   async #connect(
-    target: Target,
-    plan: Pick<DialPlan, 'session'>,
+    address: Address,
+    handshake: Handshake,
     attempt: Lifetime,
-  ): Promise<Dialled | 'expired' | 'old server'> {
-    const server = formatAddress(target.address);
+  ): Promise<Dialled | 'expired'> {
+    const server = formatAddress(address);
     const dialledAt = now();
-    const connection = new Connection(target, this.#context);
+    const connection = new Connection(this.#target(address, handshake), this.#context);
     const mayBeModern = !this.#settings.driver.isLimited && !this.#oldServers.has(server);
     const onRefusal = (error: unknown): void => {
       if (error instanceof UnsupportedError) this.#oldServers.add(server);
@@ -173,16 +168,20 @@ export class Dialer {
       if (mayBeModern) opening.push(probeModernServer(connection).catch(onRefusal));
       await abortable(Promise.all(opening), attempt);
       connection.isModern = mayBeModern;
-      if (connection.grant)
-        return { address: target.address, connection, grant: connection.grant, dialledAt };
+      if (connection.grant) return { address, connection, grant: connection.grant, dialledAt };
       throw new Error('refused or dropped the connection');
     } catch (error) {
       connection.abandon(asError(error));
       // The next attempt goes on with a session that this one opened, or each would leave one behind.
-      plan.session ??= connection.grant;
-      if (mayBeModern && this.#oldServers.has(server)) return 'old server';
+      handshake.session ??= connection.grant;
+      if (mayBeModern && this.#oldServers.has(server))
+        return this.#connect(address, handshake, attempt);
       if ((await connection.ended) === 'expired') return 'expired';
       throw error instanceof NoVerdict ? (error.cause ?? error) : error;
     }
+  }
+
+  #target(address: Address, { session, lastZxid }: Handshake): Target {
+    return { address, session, lastZxid, settings: this.#settings };
   }
 }

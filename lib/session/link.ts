@@ -143,9 +143,7 @@ export class Link {
       if (!this.lifetime.isOver) throw error;
       this.#current = undefined;
       this.#heartbeat?.stop();
-      const { connection } = current;
-      await this.#patience.waitFor(Promise.race([this.#queueHasLeft(), connection.ended]));
-      await this.#endSession(connection);
+      await this.#closeSession(current.connection);
     }
   }
 
@@ -156,21 +154,22 @@ export class Link {
   async #reconnect(last: Connection): Promise<Dialled> {
     const { session } = this;
     const resumed = await this.#resume(session, last.lastZxid);
-    if (typeof resumed === 'object' && !session.isOver) {
+    if (resumed && !session.isOver) {
       session.resume(resumed.grant, resumed.dialledAt);
       this.#startHeartbeat(resumed.connection);
       await last.drained;
       return resumed;
     }
+    // If the ensemble still has the session, the dialer ends it, as the next one's predecessor.
+    resumed?.connection.abandon(new Error('the session is given up'));
     this.#lose('the ensemble expired it');
     await last.drained;
-    if (typeof resumed === 'object') await this.#endSession(resumed.connection);
     const plan = { ...this.#openingPlan(), predecessor: session.key };
     return this.#openSession(() => this.#dial(plan));
   }
 
-  /** `undefined` if the session has ended first. */
-  async #resume(session: SessionState, lastZxid: bigint): Promise<Dialled | 'expired' | undefined> {
+  /** `undefined` if the session has expired, or has ended before a server answered. */
+  async #resume(session: SessionState, lastZxid: bigint): Promise<Dialled | undefined> {
     const timer = setTimeout(
       () => this.#lose('no server answered within the session timeout'),
       Math.max(0, session.timeoutMs - session.silenceMs),
@@ -183,7 +182,8 @@ export class Link {
       until: session,
     };
     try {
-      return await this.#dial(plan);
+      const outcome = await this.#dial(plan);
+      return outcome === 'expired' ? undefined : outcome;
     } catch (error) {
       if (!session.isOver) throw error;
       return undefined;
@@ -246,8 +246,9 @@ export class Link {
     });
   }
 
-  /** Requests in flight are answered first. */
-  async #endSession(connection: Connection): Promise<void> {
+  /** Queued requests are sent first, and those in flight are answered, unless the server is silent. */
+  async #closeSession(connection: Connection): Promise<void> {
+    await this.#patience.waitFor(Promise.race([this.#queueHasLeft(), connection.ended]));
     let isIdle = false;
     const lastAnswer = writeThroughQuorum(connection).then(
       () => (isIdle = true),
