@@ -14,7 +14,7 @@ import {
   type Results,
 } from './operations.js';
 import { ReadBatch } from './read-batch.js';
-import { Code, farewellFor, NoVerdict, QUORUM_OUTCOMES, refusalFor } from './refusals.js';
+import { Code, fatalErrorFor, NoVerdict, QUORUM_OUTCOMES, refusalFor } from './refusals.js';
 import type { Driver, Ending, Grant, Target, Transport } from './transport.js';
 
 /** A moment on both clocks: the monotonic one stops during suspend, and the other can be set. */
@@ -43,12 +43,13 @@ export interface ConnectionContext {
 
 /** A request on its way. */
 interface Pending {
-  /** As sent, and as asked for. */
+  /** With the server's paths, which include the chroot. */
   readonly operation: Operation;
+  /** With the caller's paths. */
   readonly asked: Operation;
   readonly sent: Instant;
   readonly units: number;
-  /** The units in flight, these included, when it was sent. */
+  /** The flow control's units in flight when it was sent, its own included. */
   readonly load: number;
   readonly isUrgent: boolean;
   /** The reads that this `multiRead` carries for their callers. */
@@ -62,12 +63,14 @@ interface Pending {
 /**
  * Requests on one socket, the same on every driver. The layers above rely on these rules:
  *
- * 1. Requests leave in order. Only heartbeats go ahead, of those that wait for the flow control.
- * 2. Each reply and event is delivered in a turn of its own, in the server's order.
+ * 1. Requests leave in order. Heartbeats overtake only calls that the flow control has queued.
+ * 2. Each reply and event is delivered in its own macrotask, in the server's order.
  * 3. The end of the connection is announced before the rejections that it causes.
- * 4. A request's time is stamped before it is written, and the lease hears of its answer first.
+ * 4. A request's time is stamped before it is written, and the lease hears of its answer before
+ *    the caller does.
  *
- * A request rejects with a typed refusal, or with `NoVerdict`. Watches die with the connection.
+ * A request rejects with a typed error if the server refused it, and otherwise with `NoVerdict`.
+ * Watches die with the connection.
  */
 export class Connection {
   readonly server: string;
@@ -86,7 +89,7 @@ export class Connection {
   #load = 0;
   #isFlushDue = false;
   #isFlushScheduled = false;
-  /** Shared by the requests that leave together. */
+  /** The send time of all requests in the next flush. */
   #stamp: Instant | undefined;
 
   constructor(target: Target, context: ConnectionContext) {
@@ -158,7 +161,7 @@ export class Connection {
     return this.#request(operation, false);
   }
 
-  /** For heartbeats: leaves at once, and its answer waits for no turn. */
+  /** For heartbeats: it is written at once, and its answer bypasses the inbox. */
   requestUrgently<O extends Operation>(operation: O): Promise<ResultOf<O>> {
     const answer = this.#request(operation, true);
     this.#flush();
@@ -226,7 +229,7 @@ export class Connection {
     this.#transport.send({ ...last, operation, asked: operation, units: parts.length, parts });
   }
 
-  /** After the promise continuations of this turn, so that their requests share one write. */
+  /** Flushes after the pending microtasks, so that the requests which they make share one write. */
   #scheduleFlush(): void {
     if (this.#isFlushScheduled) return;
     this.#isFlushScheduled = true;
@@ -246,8 +249,8 @@ export class Connection {
   }
 
   /**
-   * Spares the first reply the wait for a turn. It must wait while earlier continuations have yet to
-   * run, as a scheduled flush shows, and for those that hear of the connection's end.
+   * Delivers the first reply of a chunk at once, which saves an immediate. That would break the
+   * order if microtasks are pending: when a flush is scheduled, or the connection has just ended.
    */
   #receive(decode: () => void): void {
     this.#inbox.fillAndDeliver(() => {
@@ -257,10 +260,10 @@ export class Connection {
   }
 
   #onReply(pending: Pending, code: number, result: unknown, bytes: number): void {
-    const farewell = code === Code.OK ? undefined : farewellFor(code, this.server);
-    if (farewell) {
-      this.abandon(farewell);
-      return this.#failAll(farewell, [pending]);
+    const fatal = code === Code.OK ? undefined : fatalErrorFor(code, this.server);
+    if (fatal) {
+      this.abandon(fatal);
+      return this.#failAll(fatal, [pending]);
     }
     const { flow, listener } = this.#context;
     const { operation, sent, units, load, parts } = pending;
@@ -297,10 +300,10 @@ export class Connection {
     const losses = [lossOf(ending, false), lossOf(ending, true)];
     for (const request of unanswered) {
       const { operation } = request;
-      const isCulprit = ending instanceof ProtocolError && ending.path === operation.path;
+      const isTooLarge = ending instanceof ProtocolError && ending.path === operation.path;
       for (const pending of request.parts ?? [request]) {
         pending.error =
-          isCulprit && operation.type !== 'multiRead' && !isWrite(operation)
+          isTooLarge && operation.type !== 'multiRead' && !isWrite(operation)
             ? new ProtocolError(ending.message, { path: pending.asked.path })
             : losses[Number(isWrite(operation))];
         this.#inbox.push(pending);

@@ -6,7 +6,7 @@ const QUEUEING_SHARE = 1 / 20;
 const ROUND_TRIP_SAMPLES = 3;
 
 /** What the flow control sees of a connection. */
-interface Carrier {
+interface ConnectionLoad {
   readonly isOpen: boolean;
   readonly load: number;
 }
@@ -20,7 +20,7 @@ export interface Waiter<Connection> {
  * Keeps what is in flight small enough for a heartbeat to be answered in time. All other calls wait
  * here, in order and also through outages, and can leave without having been sent.
  */
-export class FlowControl<Connection extends Carrier> {
+export class FlowControl<Connection extends ConnectionLoad> {
   readonly #waiting = new Set<Waiter<Connection>>();
   /** Kept between admissions: a new iterator would step over every entry deleted so far. */
   #next: Iterator<Waiter<Connection>, undefined> | undefined;
@@ -34,7 +34,7 @@ export class FlowControl<Connection extends Carrier> {
     return this.#waiting.size;
   }
 
-  /** That of a small request with nothing ahead of it. */
+  /** The round-trip time of a small request with nothing ahead of it. */
   get roundTripMs(): number {
     return this.#roundTripMs;
   }
@@ -78,7 +78,7 @@ export class FlowControl<Connection extends Carrier> {
   }
 
   /**
-   * Sets the window to what the link has shown that it carries in the time allowed for queueing.
+   * Sets the window to the measured throughput times the time allowed for queueing.
    * It at most doubles in a round trip.
    *
    * @param load The units in flight once the answered request had been sent.
@@ -89,7 +89,7 @@ export class FlowControl<Connection extends Carrier> {
     this.#window = Math.max(1, Math.min(this.#window + units, carried, MAX_WINDOW));
   }
 
-  /** After a connection was left because its heartbeat was stuck. */
+  /** Restarts from the smallest window, after a connection was dropped for a stuck heartbeat. */
   startSlowly(): void {
     this.#window = 1;
   }

@@ -3,12 +3,12 @@ import { setImmediate } from 'node:timers';
 import { TIME_SLICE_MS } from '../support/bulk.js';
 import { Fifo } from '../support/fifo.js';
 
-const MAX_TURNS_SCHEDULED = 512;
+const MAX_IMMEDIATES = 512;
 
 /**
- * Delivers each item in a turn of its own, so that all the `await`s which one reply resumes have
- * run before the next reply or event is seen. However long those take, timers and sockets get a
- * turn after each time slice.
+ * Delivers each item in its own macrotask, so that all the `await`s which one reply resumes have
+ * run before the next reply or event is seen. However long those take, it yields to timers and
+ * sockets after each time slice.
  */
 export class Inbox<T> {
   readonly #items = new Fifo<T>();
@@ -34,8 +34,8 @@ export class Inbox<T> {
   }
 
   /**
-   * For a caller that has a turn to itself, such as a socket's callback. The first item that `fill`
-   * pushes is delivered in this turn, unless `fill` returns false.
+   * For a caller that starts a macrotask, such as a socket's callback. The first item that `fill`
+   * pushes is delivered synchronously, unless `fill` returns false.
    */
   fillAndDeliver(fill: () => boolean): void {
     if (this.#scheduled > 0) return void fill();
@@ -45,17 +45,17 @@ export class Inbox<T> {
       mayDeliver = fill();
     } finally {
       if (this.#items.size === 0) this.#scheduled--;
-      else if (mayDeliver) this.#turn();
-      else setImmediate(this.#turn);
+      else if (mayDeliver) this.#deliverNext();
+      else setImmediate(this.#deliverNext);
     }
   }
 
   #schedule(): void {
-    const wanted = Math.min(this.#items.size, MAX_TURNS_SCHEDULED);
-    for (; this.#scheduled < wanted; this.#scheduled++) setImmediate(this.#turn);
+    const wanted = Math.min(this.#items.size, MAX_IMMEDIATES);
+    for (; this.#scheduled < wanted; this.#scheduled++) setImmediate(this.#deliverNext);
   }
 
-  readonly #turn = (): void => {
+  readonly #deliverNext = (): void => {
     const now = performance.now();
     try {
       if (now <= (this.#sliceEndsAt ??= now + TIME_SLICE_MS)) {

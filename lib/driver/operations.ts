@@ -9,7 +9,7 @@ interface Read<Type> {
 }
 
 export interface GetChildren extends Read<'getChildren'> {
-  /** Lets the driver leave out the names that end in a higher sequence number. */
+  /** The driver may leave out the names that end in a higher sequence number. */
   readonly lastSequence?: number;
 }
 

@@ -1,6 +1,6 @@
 const MAX_READS = 64;
 const FIRST_READS = 8;
-/** What one reply should weigh, so that other replies do not wait long behind it. */
+/** The target size of a reply, so that other replies do not wait long behind it. */
 const AIMED_REPLY_BYTES = 128 * 1024;
 /** A read's headers and `Stat`. */
 const OVERHEAD_BYTES = 128;

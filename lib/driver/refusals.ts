@@ -40,7 +40,7 @@ export const QUORUM_OUTCOMES: ReadonlySet<number> = new Set([
   Code.NOT_EMPTY,
 ]);
 
-/** A request got no verdict, and may be tried again. Users see only its message and cause. */
+/** A request was lost or throttled, so it may be retried. Users see only the message and cause. */
 export class NoVerdict extends Error {
   constructor(
     readonly perhapsApplied: boolean,
@@ -56,7 +56,7 @@ type ErrorClass = new (message: string, details?: ErrorDetails) => ClusterStateE
 const SEE_LOG = "see the server's log";
 
 /** Codes by which a server says that this connection is of no more use. */
-const FAREWELLS: Record<number, string> = {
+const FATAL_CODES: Record<number, string> = {
   [-4]: 'has lost its connection to the ensemble',
   [-7]: 'did not get an answer from the ensemble in time',
   [-12]: 'does not know the session',
@@ -99,8 +99,8 @@ const SINCE: Partial<Record<Operation['type'], string>> = {
 };
 
 /** The error that ends the connection, if the code is one that does. */
-export function farewellFor(code: number, server: string): Error | undefined {
-  const text = FAREWELLS[code];
+export function fatalErrorFor(code: number, server: string): Error | undefined {
+  const text = FATAL_CODES[code];
   if (text === undefined) return undefined;
   const isRefusedLogin = code === Code.AUTH_FAILED || code === Code.AUTH_REQUIRED;
   return isRefusedLogin ? new NoAuthError(`${server} ${text}`) : new Error(text);

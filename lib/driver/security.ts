@@ -50,7 +50,7 @@ export function checkTlsOptions(options: TlsOptions): TlsOptions {
   return { ...options };
 }
 
-/** What a function returns is not known in advance, so it is given the benefit of the doubt. */
+/** A function's result is not known in advance, so it is assumed to have a certificate. */
 export function hasClientCertificate(tls: TlsOption | undefined): boolean {
   return typeof tls === 'function' || Boolean(tls?.cert ?? tls?.pfx ?? tls?.secureContext);
 }

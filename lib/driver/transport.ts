@@ -23,7 +23,7 @@ export interface Target {
   readonly address: Address;
   /** The session to resume. Without it the server opens a new one. */
   readonly session: SessionKey | undefined;
-  /** A server that has not got this far refuses the connection. */
+  /** A server that has not yet applied this zxid refuses the connection. */
   readonly lastZxid: bigint;
   readonly settings: {
     readonly sessionTimeoutMs: number;
@@ -47,7 +47,7 @@ export interface TransportListener<R extends Request> {
   /** The result of a refused `multi` is the index of the step at fault. */
   reply(request: R, code: number, result: unknown, replyBytes: number): void;
   event(event: NodeEvent): void;
-  /** Runs `decode`, which makes the other calls for bytes that have just come from the socket. */
+  /** Bytes have come from the socket. The listener must run `decode`, which calls the other methods. */
   receive(decode: () => void): void;
   /** `unanswered` is oldest first. */
   ended(ending: Ending, unanswered: R[]): void;
@@ -55,7 +55,7 @@ export interface TransportListener<R extends Request> {
 
 /** One socket to one server, which is all that a driver provides. It never reconnects. */
 export interface Transport<R extends Request> {
-  /** Known by the first reply. */
+  /** Set before the first reply is reported. */
   readonly grant: Grant | undefined;
   /** The highest zxid seen. Any later request of ours gets a higher one. */
   readonly lastZxid: bigint;

@@ -3,7 +3,7 @@ import { clearTimeout, setTimeout } from 'node:timers';
 import { shouldYield } from '../support/bulk.js';
 import type { Call } from './call.js';
 
-/** The calls under way. All that have a time limit have the same, so one timer serves them in order. */
+/** The calls under way. They all have the same time limit, or none, so they expire in order on one timer. */
 export class Calls {
   readonly #timed = new Set<Call>();
   readonly #untimed = new Set<Call>();
@@ -18,10 +18,10 @@ export class Calls {
     if (timeoutMs === Infinity) return void this.#untimed.add(call);
     call.deadline = performance.now() + timeoutMs;
     this.#timed.add(call);
-    this.#timer ??= this.#checkIn(timeoutMs);
+    this.#timer ??= this.#checkAfter(timeoutMs);
   }
 
-  /** For bulk work, whose time limit is for making no progress. */
+  /** Bulk work calls this after each step, so that it times out only if it makes no progress. */
   restartClock(call: Call): void {
     if (this.#timed.delete(call)) this.add(call);
   }
@@ -34,16 +34,16 @@ export class Calls {
     clearTimeout(this.#timer);
   }
 
-  /** An open client keeps the process alive by itself. */
-  #checkIn(delayMs: number): NodeJS.Timeout {
+  /** The timer need not keep the process alive: an open client's socket does. */
+  #checkAfter(delayMs: number): NodeJS.Timeout {
     return setTimeout(() => this.#timeOutOverdue(), Math.ceil(delayMs)).unref();
   }
 
   #timeOutOverdue(): void {
     const now = performance.now();
     for (const call of this.#timed) {
-      if (call.deadline > now) return void (this.#timer = this.#checkIn(call.deadline - now));
-      if (shouldYield()) return void (this.#timer = this.#checkIn(0));
+      if (call.deadline > now) return void (this.#timer = this.#checkAfter(call.deadline - now));
+      if (shouldYield()) return void (this.#timer = this.#checkAfter(0));
       this.#timed.delete(call);
       call.timeOut();
     }

@@ -34,7 +34,7 @@ export interface DialPlan extends Handshake {
   readonly sessionTimeoutMs: number;
   /** The longest pause between rounds, as a share of the session timeout. */
   readonly pauseShare: number;
-  /** Whether to ask a server why it dropped the connection. That is for a first connection. */
+  /** Whether to probe a server that drops the connection for the cause. Only `connect` does. */
   readonly diagnoses?: boolean;
   readonly until: Lifetime;
 }
@@ -56,7 +56,7 @@ export class Dialer {
     this.addresses = new AddressBook(settings.hosts);
   }
 
-  /** Rejects for `until`, and for what no further round can mend, such as refused credentials. */
+  /** Rejects when `until` ends, or on a failure that retrying cannot fix, such as a wrong password. */
   dial(plan: DialPlan): Promise<Dialled | 'expired'> {
     const backoff = {
       retries: Infinity,
@@ -73,7 +73,8 @@ export class Dialer {
     const { connectTimeoutMs } = this.#settings;
     const { sessionTimeoutMs, until } = plan;
     const budgetMs = Math.min(sessionTimeoutMs, connectTimeoutMs);
-    // A silent server must leave time for the others, yet a slow link must succeed in the end.
+    // The limit starts low, so that a silent server leaves time for the others. It grows with each
+    // round, so that a slow network succeeds in the end.
     const limitMs = Math.min(
       (budgetMs / Math.max(this.addresses.hostCount, 3)) * number,
       sessionTimeoutMs,
@@ -108,7 +109,7 @@ export class Dialer {
     isFirstRound: boolean,
   ): Promise<Dialled | 'expired'> {
     return withLifetime([plan.until], async (attempt) => {
-      // The immediate lets an answer in that arrived while the event loop was blocked.
+      // The immediate lets the client read an answer that came while the event loop was blocked.
       const giveUp = (): unknown => setImmediate(() => attempt.end(new Error('no answer')));
       const timer = setTimeout(giveUp, limitMs);
       attempt.onEnd(() => clearTimeout(timer));
@@ -132,7 +133,7 @@ export class Dialer {
    * stops a delayed write of it from landing after the next session's.
    *
    * "Expired" alone is no proof: a deposed quorum leader says that of a session which the new leader
-   * keeps. So each attempt asks the very server that must then commit the next session's opening.
+   * keeps. So we ask the same server that opens the next session, which a deposed leader cannot do.
    */
   async #endLostSession(address: Address, session: SessionKey, attempt: Lifetime): Promise<void> {
     for (;;) {
@@ -148,7 +149,7 @@ export class Dialer {
 
   /**
    * The handshake carries no version, and a server hangs up on an operation that it does not know.
-   * So one of 3.6 is tried now, while no request of the application can be lost to that.
+   * So an operation of 3.6 is tried now, while a hang-up can lose no request of the application.
    */
   async #connect(
     address: Address,
@@ -172,7 +173,7 @@ export class Dialer {
       throw new Error('refused or dropped the connection');
     } catch (error) {
       connection.abandon(asError(error));
-      // The next attempt goes on with a session that this one opened, or each would leave one behind.
+      // If this attempt opened a session, the next resumes it. Otherwise each would leak one.
       handshake.session ??= connection.grant;
       if (mayBeModern && this.#oldServers.has(server))
         return this.#connect(address, handshake, attempt);

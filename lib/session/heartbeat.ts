@@ -9,7 +9,7 @@ import type { SessionState } from './session-state.js';
 
 /** Each of these is a share of the session timeout. */
 const OVERDUE_SHARE = 1 / 10;
-const JUDGING_SHARE = 1 / 100;
+const CHECKING_SHARE = 1 / 100;
 const SAFETY_SHARE = 1 / 20;
 const SILENT_SHARE = 1 / 2;
 
@@ -22,11 +22,11 @@ export class Heartbeat {
   readonly #flow: FlowControl<Connection>;
   /** TCP, the handshake and the opening write, and two more each for TLS and SASL. */
   readonly #roundTripsToResume: number;
-  #next: NodeJS.Timeout;
+  #beatTimer: NodeJS.Timeout;
   #lastBeatAt = performance.now();
   /** When each unanswered heartbeat was sent, oldest first. */
   readonly #unanswered: number[] = [];
-  #judging: NodeJS.Timeout | undefined;
+  #checkTimer: NodeJS.Timeout | undefined;
   #isStopped = false;
 
   constructor(
@@ -39,28 +39,28 @@ export class Heartbeat {
     this.#session = session;
     this.#flow = flow;
     this.#roundTripsToResume = 3 + (settings.tls ? 2 : 0) + (settings.sasl ? 2 : 0);
-    this.#next = setTimeout(() => this.#beatIfDue(), HEARTBEAT_SHARE * session.timeoutMs);
+    this.#beatTimer = setTimeout(() => this.#beatIfDue(), HEARTBEAT_SHARE * session.timeoutMs);
     void connection.ended.then(() => this.stop());
   }
 
-  /** It is a write while the lease is wanted, and else a read. */
+  /** Sends a heartbeat: a write if the lease must be renewed, and otherwise a read. */
   beat(): void {
     const { lease, timeoutMs } = this.#session;
     lease.check();
     if (this.#isStopped) return;
     this.#lastBeatAt = performance.now();
-    if (this.#unanswered.push(this.#lastBeatAt) === 1) this.#judgeIn(OVERDUE_SHARE * timeoutMs);
-    // A failure needs no handling: the end of the connection is announced by itself.
+    if (this.#unanswered.push(this.#lastBeatAt) === 1) this.#checkAfter(OVERDUE_SHARE * timeoutMs);
+    // A failure needs no handling here: the link hears of a lost connection through `ended`.
     const answered = (): void => {
       this.#unanswered.shift();
-      if (this.#unanswered.length === 0) this.#judgeWhenLow();
+      if (this.#unanswered.length === 0) this.#checkWhenLeaseIsLow();
     };
     this.#connection.requestUrgently(lease.isWanted ? QUORUM_WRITE : PING).then(answered, answered);
   }
 
   stop(): void {
-    clearTimeout(this.#next);
-    clearTimeout(this.#judging);
+    clearTimeout(this.#beatTimer);
+    clearTimeout(this.#checkTimer);
     this.#isStopped = true;
   }
 
@@ -75,26 +75,27 @@ export class Heartbeat {
     // A timer can fire a millisecond early.
     if (untilDueMs() <= 1) this.beat();
     if (this.#isStopped) return;
-    this.#next = setTimeout(() => this.#beatIfDue(), Math.min(untilDueMs(), intervalMs));
+    this.#beatTimer = setTimeout(() => this.#beatIfDue(), Math.min(untilDueMs(), intervalMs));
   }
 
   /** The immediate runs after the socket has been read: a blocked event loop is not silence. */
-  #judgeIn(delayMs: number): void {
-    clearTimeout(this.#judging);
-    this.#judging = setTimeout(() => setImmediate(() => this.#judge()), delayMs);
+  #checkAfter(delayMs: number): void {
+    clearTimeout(this.#checkTimer);
+    this.#checkTimer = setTimeout(() => setImmediate(() => this.#check()), delayMs);
   }
 
   /** In a steady state the next heartbeat comes first, and no timer is needed. */
-  #judgeWhenLow(): void {
+  #checkWhenLeaseIsLow(): void {
     const { lease, timeoutMs } = this.#session;
     const untilLowMs = lease.remainingMs - this.#lowLeaseMs;
     const isSoon =
       lease.isWanted && lease.remainingMs > 0 && untilLowMs < HEARTBEAT_SHARE * timeoutMs;
-    if (isSoon && !this.#isStopped) this.#judgeIn(Math.max(untilLowMs, JUDGING_SHARE * timeoutMs));
-    else clearTimeout(this.#judging);
+    if (isSoon && !this.#isStopped)
+      this.#checkAfter(Math.max(untilLowMs, CHECKING_SHARE * timeoutMs));
+    else clearTimeout(this.#checkTimer);
   }
 
-  #judge(): void {
+  #check(): void {
     const connection = this.#connection;
     const { lease, timeoutMs } = this.#session;
     if (this.#isStopped) return;
@@ -104,18 +105,18 @@ export class Heartbeat {
       return connection.abandon(new Error('went silent'));
     }
     if (lease.isWanted && lease.remainingMs > 0 && lease.remainingMs < this.#lowLeaseMs) {
-      if (this.#mustMove(waitedMs)) {
+      if (this.#mustReconnect(waitedMs)) {
         this.#flow.startSlowly();
         return connection.abandon(new Error('did not answer a heartbeat within the lease'));
       }
       const { renewableFrom } = lease;
       if (renewableFrom <= now && (this.#unanswered.at(-1) ?? 0) < renewableFrom) this.beat();
     }
-    if (this.#unanswered.length > 0) this.#judgeIn(JUDGING_SHARE * timeoutMs);
-    else this.#judgeWhenLow();
+    if (this.#unanswered.length > 0) this.#checkAfter(CHECKING_SHARE * timeoutMs);
+    else this.#checkWhenLeaseIsLow();
   }
 
-  /** Only just the time that a new connection needs. Moving any earlier would leave slow links. */
+  /** Just enough to reconnect. Reconnecting sooner would drop slow but healthy connections. */
   get #lowLeaseMs(): number {
     const resumingMs = (this.#roundTripsToResume + 1) * this.#flow.roundTripMs;
     return Math.max(OVERDUE_SHARE * this.#session.timeoutMs, resumingMs);
@@ -123,9 +124,9 @@ export class Heartbeat {
 
   /**
    * Whether only a new connection can still renew a low lease. Either the heartbeat is overdue, on a
-   * silent link or behind large replies, or earlier answers came too late for it to vouch for them.
+   * silent link or behind large replies, or the lease would run out before `renewableFrom`.
    */
-  #mustMove(waitedMs: number): boolean {
+  #mustReconnect(waitedMs: number): boolean {
     const { lease, timeoutMs } = this.#session;
     const { roundTripMs } = this.#flow;
     if (lease.remainingMs <= (this.#roundTripsToResume - 1) * roundTripMs) return false;

@@ -31,10 +31,12 @@ export class Lease {
   #timeoutMs: number;
   readonly #probe: () => void;
   readonly #onLapse: (holders: number) => void;
-  #vouched: Instant;
-  #unvouched: Answer[] = [];
+  /** The lease runs from here: when the latest request that the leader has surely heard of was sent. */
+  #confirmed: Instant;
+  /** Samples of later answers, which the leader may not have heard of yet. Oldest first. */
+  #unconfirmed: Answer[] = [];
   #lapsedAt = -Infinity;
-  /** Of the requests that have been answered. */
+  /** When the latest answered request, and the latest answered write, were sent. */
   #lastSentAt = -Infinity;
   #lastWriteSentAt = -Infinity;
   #timer: NodeJS.Timeout | undefined;
@@ -50,23 +52,23 @@ export class Lease {
     onLapse: (holders: number) => void,
   ) {
     this.#timeoutMs = timeoutMs;
-    this.#vouched = opened;
+    this.#confirmed = opened;
     this.#probe = probe;
     this.#onLapse = onLapse;
   }
 
   get remainingMs(): number {
     const { monotonic, wall } = now();
-    const elapsed = Math.max(monotonic - this.#vouched.monotonic, wall - this.#vouched.wall);
+    const elapsed = Math.max(monotonic - this.#confirmed.monotonic, wall - this.#confirmed.wall);
     return Math.max(0, LEASE_SHARE * this.#timeoutMs - elapsed);
   }
 
-  /** Whether heartbeats must be writes. */
+  /** Whether anything needs the lease renewed. Heartbeats are then writes. */
   get isWanted(): boolean {
     return this.#users.size > 0;
   }
 
-  /** Whether something can be granted now without lapsing before the next heartbeat. */
+  /** Whether a term or hold that starts now would last until the next heartbeat is answered. */
   get isComfortable(): boolean {
     return this.#hasRecovered && this.remainingMs > COMFORTABLE_SHARE * this.#timeoutMs;
   }
@@ -76,14 +78,14 @@ export class Lease {
    * `Infinity` until some request that was sent late enough has been answered.
    */
   get renewableFrom(): number {
-    const leastSent = this.#vouched.monotonic + USEFUL_SHARE * this.#timeoutMs;
-    const answer = this.#unvouched.find(({ sent }) => sent.monotonic >= leastSent);
+    const leastSent = this.#confirmed.monotonic + USEFUL_SHARE * this.#timeoutMs;
+    const answer = this.#unconfirmed.find(({ sent }) => sent.monotonic >= leastSent);
     return (answer?.answeredAt ?? Infinity) + REPORTING_DELAY_SHARE * this.#timeoutMs;
   }
 
   /**
-   * When the next heartbeat is needed, by `performance.now()`. Any answered request stands in for a
-   * read. Another write stands in for a write, as long as the lease stays as long as a steady one.
+   * When the next heartbeat is needed, by `performance.now()`. The application's requests postpone
+   * it: any request if the lease is not wanted, and otherwise a write, unless the lease gets short.
    */
   get heartbeatDueAt(): number {
     const intervalMs = HEARTBEAT_SHARE * this.#timeoutMs;
@@ -97,9 +99,9 @@ export class Lease {
     return this.#lapsedAt > this.#lastSentAt;
   }
 
-  /** After a lapse, only a later request counts. Else one stall could cost two terms. */
+  /** Only a request sent after a lapse ends it. An older one gives a lease that soon lapses again. */
   get #hasRecovered(): boolean {
-    return this.#vouched.monotonic > this.#lapsedAt;
+    return this.#confirmed.monotonic > this.#lapsedAt;
   }
 
   /**
@@ -110,28 +112,28 @@ export class Lease {
   resume(dialled: Instant, timeoutMs: number): void {
     this.#timeoutMs = Math.min(this.#timeoutMs, timeoutMs);
     this.check();
-    this.#vouched = dialled;
-    this.#unvouched = this.#unvouched.filter(({ sent }) => sent.monotonic >= dialled.monotonic);
+    this.#confirmed = dialled;
+    this.#unconfirmed = this.#unconfirmed.filter(({ sent }) => sent.monotonic >= dialled.monotonic);
     this.#schedule();
   }
 
   recordAnswer(sent: Instant, byQuorum: boolean): void {
     const answeredAt = performance.now();
-    const sinceSample = answeredAt - (this.#unvouched.at(-1)?.answeredAt ?? -Infinity);
+    const sinceSample = answeredAt - (this.#unconfirmed.at(-1)?.answeredAt ?? -Infinity);
     if (sinceSample >= SAMPLING_SHARE * this.#timeoutMs) {
-      this.#unvouched.push({ sent, answeredAt });
+      this.#unconfirmed.push({ sent, answeredAt });
       // Only the last quarter of a timeout can matter, and this many samples span a whole one.
-      if (this.#unvouched.length > 1 / SAMPLING_SHARE) this.#unvouched.shift();
+      if (this.#unconfirmed.length > 1 / SAMPLING_SHARE) this.#unconfirmed.shift();
     }
     this.#lastSentAt = sent.monotonic;
     if (!byQuorum) return;
     this.#lastWriteSentAt = sent.monotonic;
-    // First, so that a lapse which a blocked event loop hid is not papered over.
+    // Check before renewing: holders must hear of a lapse that happened during a stall.
     this.check();
     const reportedBy = sent.monotonic - REPORTING_DELAY_SHARE * this.#timeoutMs;
-    while (this.#unvouched[0] && this.#unvouched[0].answeredAt <= reportedBy) {
-      this.#vouched = this.#unvouched[0].sent;
-      this.#unvouched.shift();
+    while (this.#unconfirmed[0] && this.#unconfirmed[0].answeredAt <= reportedBy) {
+      this.#confirmed = this.#unconfirmed[0].sent;
+      this.#unconfirmed.shift();
     }
     this.#acknowledged.notify();
   }
@@ -156,12 +158,12 @@ export class Lease {
   /** Calls `onLapse` once when the lease runs out, unless the returned function is called first. */
   hold(onLapse: () => void): () => void {
     this.#holders.add(onLapse);
-    // An earlier holder's timer will do: the lease has not become shorter since it was set.
+    // A running timer is early enough, because the lease's end has only moved later since.
     if (!this.#timer) this.#schedule();
     return () => void this.#holders.delete(onLapse);
   }
 
-  /** Tells the holders now if the lease has run out. Timers are late after a pause; this is not. */
+  /** Tells the holders now if the lease has run out. After a stall, the timer has yet to fire. */
   check(): void {
     if (this.#holders.size === 0 || this.remainingMs > 0) return;
     this.#lapsedAt = performance.now();

@@ -19,9 +19,12 @@ import { SessionState } from './session-state.js';
 
 const log = logger('session');
 
-/** How long a tidy ending waits for a link that may be silent. */
+/** How long closing, a clean-up or an aborted write waits for a server that is silent. */
 export const GRACE_MS = 1000;
-/** Pauses between rounds of dialling, as shares of the timeout. A live session's must cost no term. */
+/**
+ * The longest pauses between rounds of dialling, as shares of the session timeout. Resuming pauses
+ * less, because the lease is running out meanwhile.
+ */
 const RESUMING_PAUSE_SHARE = 1 / 50;
 const OPENING_PAUSE_SHARE = 1 / 20;
 
@@ -97,12 +100,12 @@ export class Link {
   }
 
   /**
-   * Waits for a clean-up while the server answers, and else leaves it running: nobody should
-   * hang on an outage in order to let go of something.
+   * Waits for a clean-up while the server answers. In an outage it returns, and the clean-up goes on
+   * in the background, so that releasing something never hangs.
    */
   async linger(cleanUp: Promise<unknown>): Promise<void> {
     const done = cleanUp.catch((error: unknown) => {
-      if (!this.#makesMoot(error)) throw error;
+      if (!this.#isHarmless(error)) throw error;
     });
     if (this.#current) await this.#patience.waitFor(done);
     done.catch(this.#report);
@@ -110,10 +113,11 @@ export class Link {
 
   /** For work whose failure has no caller to go to. The result never rejects. */
   async inBackground(work: Promise<unknown>): Promise<void> {
-    await work.catch((error: unknown) => this.#makesMoot(error) || this.#report(error));
+    await work.catch((error: unknown) => this.#isHarmless(error) || this.#report(error));
   }
 
-  #makesMoot(error: unknown): boolean {
+  /** Once the session is closed or lost its nodes are gone, so a failed clean-up does not matter. */
+  #isHarmless(error: unknown): boolean {
     return this.lifetime.isOver || error instanceof SessionLostError;
   }
 
@@ -122,7 +126,7 @@ export class Link {
     this.lifetime.end(reason);
     this.session.end(reason);
     await this.#running;
-    // A session may have opened in the same turn.
+    // A new session may have opened just as the client was closed.
     this.session.end(reason);
     this.#announce('closed');
     this.#state.complete();
@@ -148,8 +152,8 @@ export class Link {
   }
 
   /**
-   * Dialling starts at once, for the lease's sake. But all that the last connection received is
-   * delivered before the next one, or the next session, is put to use.
+   * Dialling starts at once, because the lease is running out. But the new connection is used only
+   * after all replies and events of the last one have been delivered.
    */
   async #reconnect(last: Connection): Promise<Dialled> {
     const { session } = this;
@@ -239,7 +243,7 @@ export class Link {
     this.#announce('lost');
   }
 
-  #queueHasLeft(): Promise<unknown> {
+  #whenQueueIsSent(): Promise<unknown> {
     return new Promise((admit) => {
       this.flow.wait({ admit });
       this.flow.admitWaiters();
@@ -248,7 +252,7 @@ export class Link {
 
   /** Queued requests are sent first, and those in flight are answered, unless the server is silent. */
   async #closeSession(connection: Connection): Promise<void> {
-    await this.#patience.waitFor(Promise.race([this.#queueHasLeft(), connection.ended]));
+    await this.#patience.waitFor(Promise.race([this.#whenQueueIsSent(), connection.ended]));
     let isIdle = false;
     const lastAnswer = writeThroughQuorum(connection).then(
       () => (isIdle = true),

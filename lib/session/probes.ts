@@ -24,7 +24,7 @@ export async function writeThroughQuorum(connection: Connection): Promise<void> 
 }
 
 /**
- * Starts a connection. Once this resolves, its server is up to date, and any write that was lost
+ * The first requests on a connection. Once this resolves, its server is up to date, and any write that was lost
  * with the last connection has been applied or never will be.
  *
  * That holds only for a session which the quorum leader knows. Under `localSessionsEnabled`, trying

@@ -2,7 +2,7 @@
 // timers come from `node:timers`, `performance` from `node:perf_hooks`, and the rest from here.
 import { callbackify } from 'node:util';
 
-/** A fake `Date` still makes real dates. */
+/** A fake `Date` constructor returns real dates, and so leads to the real constructor. */
 const SystemDate = new Date().constructor as DateConstructor;
 
 /** Milliseconds since 1970, by this host's clock, which may be wrong and may step. */

@@ -29,14 +29,15 @@ export interface HandleListener {
  * One native handle, for one socket to one server.
  *
  * It must never reconnect. The C client closes its socket without telling libuv, whose stale poll
- * handle then aborts the process or deafens the next socket to get that descriptor. So the handle
- * is closed in the same turn as its socket, which leaves the session alive for the next handle.
+ * handle then aborts the process or steals the events of the next socket with that descriptor.
+ * So the handle is closed in the same macrotask as its socket, which leaves the session alive for
+ * the next handle.
  *
  * Nothing leaves a native callback except through `setImmediate`: an `await` continuation run in
- * there could open a socket in that same gap.
+ * there could open a socket before the stale poll handle is gone.
  */
 export class Handle {
-  /** Known by the first reply. */
+  /** Set before the first reply is reported. */
   grant: Grant | undefined;
   readonly #native = createNative();
   readonly #listener: HandleListener;

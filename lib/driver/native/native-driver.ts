@@ -7,7 +7,7 @@ import type { Completion, Native, NativeStat } from './binding.js';
 import { Handle } from './handle.js';
 import { addressTowards } from './route.js';
 
-/** No usual socket buffer is smaller than this. */
+/** A request above this size may not fit the socket's buffer. */
 const LARGE_REQUEST_BYTES = 4096;
 
 /** Apache's C client, through the `zookeeper` binding. */
@@ -102,7 +102,7 @@ class NativeTransport<R extends Request> implements Transport<R> {
     return type === 'create' ? { path: a } : undefined;
   }
 
-  /** The binding shows no reply's own zxid, so those in stats stand in. It gives them as doubles. */
+  /** The binding hides a reply's zxid, so `lastZxid` is taken from stats, whose zxids are doubles. */
   #decodeStat(native: unknown): Stat {
     const stat = native as NativeStat;
     const newest = Math.max(stat.mzxid, stat.pzxid);

@@ -20,7 +20,7 @@ interface Libc {
   setsockopt: (descriptor: number, level: number, name: number, to: Int32Array, size: 4) => number;
 }
 
-/** Use it only while the C client has the socket open: later its descriptor may be another's. */
+/** Use it only while the C client has the socket open: its descriptor may be reused afterwards. */
 export interface RawSocket {
   break(): void;
   write(bytes: Buffer): void;

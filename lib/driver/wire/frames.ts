@@ -15,7 +15,7 @@ export class FrameSplitter {
   /** The start of a frame, with its prefix, whose end has not arrived. */
   #partial = Buffer.alloc(PREFIX_BYTES);
   #filled = 0;
-  /** Kept, because a socket's chunks all arrive in one buffer. */
+  /** Reused, because a socket's chunks all arrive in the same buffer. */
   #reader: JuteReader | undefined;
 
   constructor(listener: FrameListener) {

@@ -70,7 +70,7 @@ export class JuteWriter {
   #reserve(length: number): void {
     if (this.#end + length <= this.#bytes.length) return;
     const needed = this.#end - this.#taken + length;
-    // A client that sends little, such as an idle one, holds little.
+    // The buffer grows gradually, so that an idle client holds little memory.
     const size = Math.max(2 * needed, Math.min(2 * this.#bytes.length, SLAB_BYTES), 256);
     this.#moveTo(Buffer.allocUnsafeSlow(size));
   }
@@ -150,7 +150,7 @@ export class JuteReader {
     return items;
   }
 
-  /** A vector of node names, less those that end in a sequence number above `lastSequence`. */
+  /** A vector of node names, without those that end in a sequence number above `lastSequence`. */
   names(lastSequence = Infinity): string[] {
     const names: string[] = [];
     for (let left = this.#length(); left > 0; left--) {

@@ -57,7 +57,7 @@ export function readResult(reader: JuteReader, operation: Operation): unknown {
   }
 }
 
-/** After a failure every step has a code: 0 before the culprit, and -2 after it. */
+/** After a failure every step has a code: 0 before the one that failed, and -2 after it. */
 function readTransaction(reader: JuteReader, steps: readonly Step[]): unknown[] | Rollback {
   const results: unknown[] = [];
   let hasFailed = false;

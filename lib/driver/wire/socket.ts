@@ -7,7 +7,7 @@ import type { Address, Target } from '../transport.js';
 /** A wrong passphrase gives either, depending on the bytes that it happens to decrypt to. */
 const UNREADABLE_KEY = ['ERR_OSSL_BAD_DECRYPT', 'ERR_OSSL_UNSUPPORTED'];
 
-/** The server hung up without a word. */
+/** The server closed the connection without answering the handshake. */
 export class Dropped extends Error {}
 
 /** All sockets read into it, which spares each read an allocation and a pass through a stream. */
@@ -16,7 +16,7 @@ const readBuffer = Buffer.allocUnsafeSlow(64 * 1024);
 /** Gets the first `length` bytes of a buffer that the next read overwrites. */
 type OnChunk = (buffer: Buffer, length: number) => void;
 
-/** It never rejects because of the network: the socket reports that. */
+/** It rejects only for a bad `tls` option. Network errors are events of the socket. */
 export async function openSocket(
   { address, settings: { tls } }: Target,
   onChunk: OnChunk,
@@ -62,7 +62,7 @@ export function connectTls(
   return tls.connect(all).setNoDelay();
 }
 
-/** Puts into words why a socket closed before the server had answered the handshake. */
+/** Explains why a socket closed before the server had answered the handshake. */
 export function explainEarlyClose(
   { address, settings }: Target,
   socket: Socket,

@@ -4,7 +4,7 @@ import { setImmediate } from 'node:timers';
 import { asError, ProtocolError } from '../../errors.js';
 import { MAX_INT32, NO_DATA } from '../../nodes/node.js';
 import { formatHost } from '../../session/connect-string.js';
-import { Code, farewellFor } from '../refusals.js';
+import { Code, fatalErrorFor } from '../refusals.js';
 import type {
   Driver,
   Ending,
@@ -79,7 +79,7 @@ class WireTransport<R extends Request> implements Transport<R> {
     if (this.#isOpen && !this.#writer.isEmpty) this.#socket?.write(this.#writer.take());
   }
 
-  /** A reset also drops what the system has yet to send, which would compete with the next socket. */
+  /** A TCP reset discards the kernel's unsent data, which would slow the next connection down. */
   abandon(reason: Error): void {
     const socket = this.#socket;
     if (socket?.readyState === 'open' && !this.#target.settings.tls) socket.resetAndDestroy();
@@ -96,7 +96,7 @@ class WireTransport<R extends Request> implements Transport<R> {
     socket.on('error', (error) => (failure ??= error));
     if (!this.#isOpen) return void socket.destroy();
     this.#socket = socket;
-    // A socket that has ended closes only once its writes are out, which a silent link never allows.
+    // After 'end', Node closes a socket only once its writes are sent, which may never happen.
     socket.on('end', () => socket.destroy());
     socket.on('close', () => {
       if (!this.#isOpen) return;
@@ -168,7 +168,7 @@ class WireTransport<R extends Request> implements Transport<R> {
     const xid = reader.int();
     const zxid = reader.long();
     const code = reader.int();
-    if (xid < 0) return this.#onNotice(xid, code, reader);
+    if (xid < 0) return this.#onSpecialXid(xid, code, reader);
     const request = this.#isLoggedIn ? this.#pending.get(xid) : undefined;
     if (!request) throw malformed('a reply to no request');
     const result = code === Code.OK ? readResult(reader, request.operation) : undefined;
@@ -178,13 +178,13 @@ class WireTransport<R extends Request> implements Transport<R> {
     else this.#listener.reply(request, code, result, bytes);
   }
 
-  #onNotice(xid: number, code: number, reader: JuteReader): void {
+  #onSpecialXid(xid: number, code: number, reader: JuteReader): void {
     if (xid === Xid.event) {
       const event = readEvent(reader);
       if (event) this.#listener.event(event);
     } else if (xid === Xid.sasl && this.#onSaslToken) {
       if (code === Code.OK) return this.#onSaslToken(reader.buffer());
-      // The hang-up that follows must not replace the login's own account of what went wrong.
+      // The server hangs up next. Ignore that, so that the login reports its more precise error.
       this.#socket?.removeAllListeners('close');
       this.#onSaslToken(NO_DATA);
       setImmediate(() => this.#refuse(Code.AUTH_FAILED));
@@ -196,7 +196,9 @@ class WireTransport<R extends Request> implements Transport<R> {
   }
 
   #refuse(code: number): void {
-    this.#end(farewellFor(code, formatHost(this.#target.address)) ?? malformed(`the code ${code}`));
+    this.#end(
+      fatalErrorFor(code, formatHost(this.#target.address)) ?? malformed(`the code ${code}`),
+    );
   }
 
   readonly #fail = (error: unknown): void => this.#end(asError(error));

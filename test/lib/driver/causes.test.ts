@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { ClusterState, ConnectionError, ProtocolError } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
-import { farewellFor, refusalFor } from '../../../dist/lib/driver/refusals.js';
+import { fatalErrorFor, refusalFor } from '../../../dist/lib/driver/refusals.js';
 import { as, connect, needsRealServer, needsServer } from '../../support/context.js';
 import { int } from '../../support/raw-client.js';
 import { asVersion35, closedPort, listen, relay, withoutOpcodes } from '../../support/relay.js';
@@ -16,7 +16,7 @@ describe('errors name their cause', () => {
     codes.push(...range(6).map((n) => -110 - n), ...range(8).map((n) => -118 - n), -127);
     const messages = codes.map(
       (code) =>
-        (farewellFor(code, 'zk') ?? refusalFor(code, { type: 'delete', path: '/x' })).message,
+        (fatalErrorFor(code, 'zk') ?? refusalFor(code, { type: 'delete', path: '/x' })).message,
     );
     assert.deepEqual(
       messages.filter((message) => /-\d/.test(message)),
