@@ -27,6 +27,8 @@ export class AddressBook {
   /** The hosts that the ensemble's configuration lists. */
   #members: Entry[] = [];
   #lastUsed: string | undefined;
+  /** Whether that server was in an earlier list of members. */
+  #usedFormerMember = false;
   readonly #failures = new Map<string, Failure>();
   readonly #lookedUp = new Notifier();
 
@@ -40,6 +42,7 @@ export class AddressBook {
 
   /** New names are looked up with the next `refresh`. */
   setMembers(hosts: readonly Host[]): void {
+    this.#usedFormerMember = this.#usedMember;
     const known = new Map(this.#entries.map((entry) => [formatHost(entry.host), entry]));
     this.#members = hosts.map((host) => known.get(formatHost(host)) ?? newEntry(host));
   }
@@ -74,8 +77,7 @@ export class AddressBook {
       this.#failures.get(formatAddress(address))?.at ?? -1;
     const isUntried = (address: Address): boolean => !tried.has(formatAddress(address));
     const [seeds, members] = [addressesOf(this.#seeds), addressesOf(this.#members)];
-    const usedMember = members.some((address) => formatAddress(address) === this.#lastUsed);
-    const [first, fallback] = usedMember ? [members, seeds] : [seeds, members];
+    const [first, fallback] = this.#usedMember ? [members, seeds] : [seeds, members];
     const untried = (first.some(isUntried) ? first : fallback).filter(isUntried);
     const oldest = Math.min(...untried.map(failedAt));
     const best = untried.filter((address) => failedAt(address) === oldest);
@@ -84,6 +86,7 @@ export class AddressBook {
 
   recordSuccess(address: Address): void {
     this.#lastUsed = formatAddress(address);
+    this.#usedFormerMember = false;
   }
 
   recordFailure(address: Address, error: Error): void {
@@ -107,6 +110,11 @@ export class AddressBook {
       return `${formatHost(host)} (${problems.join('; ') || 'no answer from the resolver'})`;
     };
     return this.#entries.map(describe).join(', ');
+  }
+
+  get #usedMember(): boolean {
+    const isLastUsed = (address: Address): boolean => formatAddress(address) === this.#lastUsed;
+    return this.#usedFormerMember || addressesOf(this.#members).some(isLastUsed);
   }
 
   get #entries(): Entry[] {

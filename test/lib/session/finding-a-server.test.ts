@@ -3,6 +3,7 @@ import dns from 'node:dns/promises';
 import { mock } from 'node:test';
 import { ClusterState } from 'zk-cluster-state';
 import { startEnsemble, startZooKeeper } from 'zk-cluster-state/testing';
+import { AddressBook } from '../../../dist/lib/session/address-book.js';
 import { parseMembers } from '../../../dist/lib/session/membership.js';
 import {
   closing,
@@ -242,6 +243,16 @@ describe("an ensemble's configuration", () => {
     ];
     assert.deepEqual(members(lines), []);
     assert.equal(members(lines, { seed: 'localhost' }).length, 2);
+  });
+
+  it('goes before the connect string once a member has served, even one that has left', () => {
+    const [old, added] = [1, 2].map((port) => ({ name: '127.0.0.1', port }));
+    const book = new AddressBook([old]);
+    book.recordSuccess(book.next(new Set()));
+    book.setMembers([old, added]);
+    book.setMembers([added]);
+    assert.equal(book.next(new Set()).port, added.port);
+    assert.equal(book.next(new Set(['127.0.0.1:2'])).port, old.port);
   });
 
   describe('that a client follows', () => {
