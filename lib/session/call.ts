@@ -61,7 +61,7 @@ export class Call extends Lifetime implements Waiter<Connection> {
   readonly plan: CallPlan;
   /** By `performance.now()`. */
   deadline = Infinity;
-  /** What to report at the deadline, if the call is held up by something other than the link. */
+  /** The error at the deadline, if the call is held up by something other than the connection. */
   overdue: (() => Error) | undefined;
   /** Set while the writes are meant for nodes that only this session owns. */
   onlyOnSession: bigint | undefined;
@@ -121,7 +121,7 @@ export class Call extends Lifetime implements Waiter<Connection> {
     );
   }
 
-  /** For a request that may be repeated, and whose effect the caller need not hear of. */
+  /** For a read or an idempotent write: it is retried freely, and never has an unknown outcome. */
   read<T>(request: Attempt<T>): Promise<T> {
     return this.#repeat(request);
   }
@@ -175,7 +175,7 @@ export class Call extends Lifetime implements Waiter<Connection> {
     this.abandon(this.#unreachable(`did not finish within ${timeoutMs} ms${queueing}`));
   }
 
-  /** A write already sent gets a moment to be answered, and its outcome then stands. */
+  /** A write in flight gets `GRACE_MS` to be answered, so that the caller learns its outcome. */
   #stopGently(reason: unknown): void {
     if (!this.#isWriting) return this.abandon(reason);
     this.end(reason);
@@ -232,7 +232,7 @@ export class Call extends Lifetime implements Waiter<Connection> {
     return new OutcomeUnknownError(message, { path, cause });
   }
 
-  /** The first try bypasses p-retry, whose set-up costs more than a request. */
+  /** The first try bypasses p-retry, whose set-up costs several times as much CPU as a read. */
   #repeat<T>(attempt: Attempt<T>): Promise<T> {
     return this.#once(attempt).catch((error: unknown) => {
       if (!(error instanceof NoVerdict) || this.plan.retry.retries === 0) throw error;

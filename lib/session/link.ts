@@ -13,7 +13,7 @@ import { abortable } from '../support/waiting.js';
 import type { AddressBook } from './address-book.js';
 import { type Dialled, Dialer, type DialPlan } from './dialer.js';
 import { Heartbeat } from './heartbeat.js';
-import { Patience } from './patience.js';
+import { IdleTimeout } from './idle-timeout.js';
 import { writeThroughQuorum } from './probes.js';
 import { SessionState } from './session-state.js';
 
@@ -45,7 +45,7 @@ export class Link {
   readonly #report: Report;
   readonly #dialer: Dialer;
   readonly #state = new BehaviorSubject<ConnectionState>('connected');
-  readonly #patience = new Patience(GRACE_MS, () => this.session.silenceMs);
+  readonly #idleTimeout = new IdleTimeout(GRACE_MS, () => this.session.silenceMs);
   #session: SessionState | undefined;
   #current: Dialled | undefined;
   #heartbeat: Heartbeat | undefined;
@@ -107,7 +107,7 @@ export class Link {
     const done = cleanUp.catch((error: unknown) => {
       if (!this.#isHarmless(error)) throw error;
     });
-    if (this.#current) await this.#patience.waitFor(done);
+    if (this.#current) await this.#idleTimeout.waitFor(done);
     done.catch(this.#report);
   }
 
@@ -252,16 +252,16 @@ export class Link {
 
   /** Queued requests are sent first, and those in flight are answered, unless the server is silent. */
   async #closeSession(connection: Connection): Promise<void> {
-    await this.#patience.waitFor(Promise.race([this.#whenQueueIsSent(), connection.ended]));
+    await this.#idleTimeout.waitFor(Promise.race([this.#whenQueueIsSent(), connection.ended]));
     let isIdle = false;
     const lastAnswer = writeThroughQuorum(connection).then(
       () => (isIdle = true),
       () => {},
     );
-    await this.#patience.waitFor(lastAnswer);
+    await this.#idleTimeout.waitFor(lastAnswer);
     if (isIdle) {
       connection.endSession();
-      await this.#patience.waitFor(connection.ended);
+      await this.#idleTimeout.waitFor(connection.ended);
     }
     connection.abandon(new Error('the client is closed'));
     await connection.drained;
