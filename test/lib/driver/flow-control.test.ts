@@ -2,7 +2,14 @@ import assert from 'node:assert/strict';
 import { filter, firstValueFrom } from 'rxjs';
 import { ConnectionError, CREATOR_ONLY_ACL, OutcomeUnknownError } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
-import { as, connect, connectViaProxy, needsServer, T } from '../../support/context.js';
+import {
+  as,
+  connect,
+  connectViaProxy,
+  needsRealServer,
+  needsServer,
+  T,
+} from '../../support/context.js';
 import { joinLatch } from '../../support/recipes.js';
 import {
   blockEventLoop,
@@ -167,7 +174,8 @@ describe('flow control', () => {
     assert.deepEqual([await other.getChildren('/'), await deletes()], [['tree1'], atAbort]);
   });
 
-  it('keeps its connection when merged reads are together above maxReplyBytes', async () => {
+  it('keeps its connection when merged reads are together above maxReplyBytes', async function () {
+    needsRealServer(this);
     await using zk = await startZooKeeper({ jvmOptions: ['-Djute.maxbuffer=10000000'] });
     await using writer = await connect({ maxRequestBytes: 10_000_000 }, zk);
     await writer.setData('/large', Buffer.alloc(2_000_000));
