@@ -46,7 +46,7 @@ export type {
 export type { Fence } from './lib/nodes/fence.js';
 export type { TransactionOperation, TransactionResults } from './lib/nodes/transaction-types.js';
 export type { Updater } from './lib/nodes/update.js';
-export { iterate } from './lib/watches/iterate.js';
+export { iterate, type IterateOptions } from './lib/watches/iterate.js';
 export type { Cache } from './lib/watches/cache.js';
 export type { TreeCache } from './lib/watches/tree-cache.js';
 export type { NodeCallback } from './lib/watches/callback-registry.js';

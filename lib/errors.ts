@@ -66,7 +66,7 @@ export class InvalidDataError extends ClusterStateError {
   readonly code = 'INVALID_DATA';
 }
 
-/** The request would exceed `maxRequestBytes`. Nothing was sent. */
+/** A request, a session's ephemeral nodes or the backlog of `iterate` would exceed its limit. */
 export class DataTooLargeError extends ClusterStateError {
   override name = 'DataTooLargeError';
   readonly code = 'DATA_TOO_LARGE';

@@ -13,6 +13,7 @@ export { formatHost, type Host, parseConnectString } from './session/connect-str
 export * from './nodes/node.js';
 export * from './nodes/paths.js';
 export { type Acl, type AclEntry, CREATOR_ONLY_ACL, Perms } from './nodes/acl.js';
+export { hasLostNoChild } from './nodes/child-losses.js';
 export { protectedName } from './nodes/create.js';
 export type { Fence } from './nodes/fence.js';
 export type { KeepOptions } from './nodes/kept-node.js';
@@ -32,4 +33,5 @@ export * from './support/fifo.js';
 export * from './support/lifetime.js';
 export * from './support/retry.js';
 export * from './support/waiting.js';
+export { ofValues } from './watches/iterate.js';
 export { Cache } from './watches/cache.js';

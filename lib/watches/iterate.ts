@@ -1,12 +1,29 @@
-import { EventEmitter, on } from 'node:events';
-import type { Observable } from 'rxjs';
-import { checkOptions } from '../support/checks.js';
-import { asError } from '../errors.js';
-import type { WaitOptions } from '../support/waiting.js';
+import { type Observable, tap } from 'rxjs';
+import { asError, DataTooLargeError } from '../errors.js';
+import { checkInteger, checkOptions } from '../support/checks.js';
+import { Fifo } from '../support/fifo.js';
+import { Notifier, type WaitOptions } from '../support/waiting.js';
+
+const MAX_BUFFERED = 100_000;
+const OF_VALUES = Symbol('watch of values');
+
+export interface IterateOptions extends WaitOptions {
+  /** How many events may wait for the loop before it fails. Default 100,000. */
+  maxBuffered?: number;
+}
 
 /**
- * Lets `for await` read a watch. Values that arrive while the loop's body runs are kept, in order.
- * Leaving the loop unsubscribes.
+ * Marks a watch whose every value replaces the last. `pipe` drops the mark, as an operator may turn
+ * values into events that all matter.
+ */
+export function ofValues<T>(watch: Observable<T>): Observable<T> {
+  return Object.assign(watch, { [OF_VALUES]: true });
+}
+
+/**
+ * Lets `for await` read a watch. While the loop's body runs, a watch of values keeps only its latest.
+ * Any other stream keeps its events in order, and throws `DataTooLargeError` after `maxBuffered` of
+ * them if there were more. Leaving the loop unsubscribes.
  *
  * @example
  * ```ts
@@ -15,25 +32,43 @@ import type { WaitOptions } from '../support/waiting.js';
  */
 export async function* iterate<T>(
   watch: Observable<T>,
-  options: WaitOptions = {},
+  options: IterateOptions = {},
 ): AsyncGenerator<T, void> {
-  const { signal } = checkOptions(options, ['signal']);
+  const { signal, maxBuffered = MAX_BUFFERED } = checkOptions(options, ['signal', 'maxBuffered']);
+  if (maxBuffered !== Infinity) checkInteger('maxBuffered', maxBuffered, 1);
   signal?.throwIfAborted();
-  const emitter = new EventEmitter().on('error', () => {});
-  const values = on(emitter, 'next', { signal, close: ['complete'] });
-  const subscription = watch.subscribe({
-    next: (value) => emitter.emit('next', value),
-    error: (error) => emitter.emit('error', asError(error)),
-    complete: () => emitter.emit('complete'),
-  });
+  const buffered = new Fifo<T>();
+  const changed = new Notifier();
+  let ending: { error?: Error } | undefined;
+  const end = (error?: Error): void => {
+    ending = { error };
+    changed.notify();
+  };
+  const keep = (value: T): void => {
+    if (OF_VALUES in watch) buffered.shift();
+    if (buffered.size === maxBuffered) throw fellBehind(maxBuffered);
+    buffered.push(value);
+    changed.notify();
+  };
+  const subscription = watch
+    .pipe(tap(keep))
+    .subscribe({ error: (error) => end(asError(error)), complete: end });
   try {
-    for await (const [value] of values) {
+    while (buffered.size > 0 || !ending) {
       signal?.throwIfAborted();
-      yield value as T;
+      if (buffered.size > 0) yield buffered.shift() as T;
+      else await changed.wait(signal);
     }
-  } catch (error) {
-    throw signal?.aborted ? signal.reason : error;
+    signal?.throwIfAborted();
+    if (ending.error) throw ending.error;
   } finally {
     subscription.unsubscribe();
   }
+}
+
+function fellBehind(maxBuffered: number): Error {
+  return new DataTooLargeError(
+    `A loop over iterate fell more than ${maxBuffered} events behind (maxBuffered). ` +
+      'Make its body faster, or subscribe to the stream',
+  );
 }

@@ -6,6 +6,7 @@ import { normalizePath } from '../nodes/paths.js';
 import { parseMembers } from '../session/membership.js';
 import { checkInteger } from '../support/checks.js';
 import { shield } from '../support/error-stream.js';
+import { ofValues } from './iterate.js';
 import { type NodeReader, NodeWatch } from './node-watch.js';
 import { WatchPool } from './shared-watch.js';
 import { type TreeEvent, type TreeNotice, TreeWatch } from './tree-watch.js';
@@ -41,28 +42,34 @@ export class Watches {
   node(path: string): Observable<ZNode | undefined> {
     const isSame = (a?: ZNode, b?: ZNode): boolean =>
       a?.stat.mzxid === b?.stat.mzxid && a?.stat.mtime === b?.stat.mtime;
-    return this.#sharedNode(path).pipe(
-      distinctUntilChanged(isSame),
-      map((node) => node && { ...node, data: Buffer.from(node.data) }),
+    return ofValues(
+      this.#sharedNode(path).pipe(
+        distinctUntilChanged(isSame),
+        map((node) => node && { ...node, data: Buffer.from(node.data) }),
+      ),
     );
   }
 
   data(path: string): Observable<Buffer | undefined> {
-    return this.#sharedNode(path).pipe(
-      distinctUntilChanged((a, b) => sameData(a?.data, b?.data)),
-      map((node) => node && Buffer.from(node.data)),
+    return ofValues(
+      this.#sharedNode(path).pipe(
+        distinctUntilChanged((a, b) => sameData(a?.data, b?.data)),
+        map((node) => node && Buffer.from(node.data)),
+      ),
     );
   }
 
   children(path: string): Observable<string[]> {
     path = this.#check(path);
-    return this.#children
-      .observe(path, () => new NodeWatch(this.#client, path, CHILDREN))
-      .pipe(
-        map((listing) => listing?.names ?? []),
-        distinctUntilChanged((a, b) => a.length === b.length && a.every((x, i) => x === b[i])),
-        map((names) => [...names]),
-      );
+    return ofValues(
+      this.#children
+        .observe(path, () => new NodeWatch(this.#client, path, CHILDREN))
+        .pipe(
+          map((listing) => listing?.names ?? []),
+          distinctUntilChanged((a, b) => a.length === b.length && a.every((x, i) => x === b[i])),
+          map((names) => [...names]),
+        ),
+    );
   }
 
   tree(

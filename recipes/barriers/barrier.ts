@@ -5,6 +5,7 @@ import {
   firstValue,
   internalsOf,
   normalizePath,
+  ofValues,
   type WaitOptions,
 } from '../../lib/index.js';
 import { localAddress } from '../support/local-address.js';
@@ -22,9 +23,11 @@ export class Barrier {
   }
 
   get isSet$(): Observable<boolean> {
-    return this.#state.watchData(this.#path).pipe(
-      map((data) => data !== undefined),
-      distinctUntilChanged(),
+    return ofValues(
+      this.#state.watchData(this.#path).pipe(
+        map((data) => data !== undefined),
+        distinctUntilChanged(),
+      ),
     );
   }
 

@@ -4,6 +4,7 @@ import {
   ErrorStream,
   mapInBulk,
   NoAuthError,
+  ofValues,
   sameData,
   shouldYield,
   type WaitOptions,
@@ -88,12 +89,12 @@ export class CollectionReader<T> {
   /** The record now and after each change. One that is not valid gives `undefined`, and is reported. */
   watch(id: string): Observable<T | undefined> {
     const unchanged = (a?: ZNode, b?: ZNode): boolean => sameData(a?.data, b?.data);
-    return this.#watchOne(id, unchanged).pipe(map((record) => record?.value));
+    return ofValues(this.#watchOne(id, unchanged).pipe(map((record) => record?.value)));
   }
 
   /** As `watch`, but also after a write of the same value. */
   watchVersioned(id: string): Observable<Versioned<T> | undefined> {
-    return this.#watchOne(id, () => false);
+    return ofValues(this.#watchOne(id, () => false));
   }
 
   watchIds(): Observable<string[]> {
@@ -102,8 +103,10 @@ export class CollectionReader<T> {
 
   /** All valid records, first once loaded and then after each change, which costs one read. */
   watchAll(): Observable<ReadonlyMap<string, T>> {
-    return this.directory.watch((state) =>
-      watchRecords(state, this.path, this.#format, this.#errors.report),
+    return ofValues(
+      this.directory.watch((state) =>
+        watchRecords(state, this.path, this.#format, this.#errors.report),
+      ),
     );
   }
 

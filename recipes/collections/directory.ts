@@ -4,6 +4,7 @@ import {
   childPath,
   type ClusterState,
   InvalidDataError,
+  ofValues,
   type Owner,
   quote,
   type Report,
@@ -75,7 +76,7 @@ export class Directory {
         }),
       );
     };
-    return this.watch((state) => defer(() => follow(state.watchChildren(this.path))));
+    return ofValues(this.watch((state) => defer(() => follow(state.watchChildren(this.path)))));
   }
 
   async #idsOf(

@@ -1,6 +1,7 @@
 import {
   abortable,
   type ClusterState,
+  hasLostNoChild,
   internalsOf,
   mapInBulk,
   parentPath,
@@ -60,24 +61,37 @@ export class ReadSet {
     return [...[...directories.values()].flat(), ...records];
   }
 
-  /** Whether all that was read is current, and so was true at one moment. It writes no node. */
+  /**
+   * Whether all that was read was true at one moment. It writes no node.
+   *
+   * That moment is the second read of the first absent record. A present record held then if it is
+   * unchanged afterwards. Another absent one did if it is absent again, and its directory has lost no
+   * child: it cannot have come and gone.
+   */
   async isCurrent(): Promise<boolean> {
     if (this.records.size === 0) return true;
-    const options = { signal: this.#signal };
-    const zxids = new Map<string, { path: string; field: 'mzxid' | 'pzxid'; was?: bigint }>();
-    for (const [path, node] of this.records) {
-      const parent = parentPath(path);
-      const was = node?.stat.mzxid ?? this.#directories.get(parent)?.stat.pzxid;
-      if (node) zxids.set(path, { path, field: 'mzxid', was });
-      else zxids.set(`${parent}/`, { path: parent, field: 'pzxid', was });
-    }
-    await this.#state.sync('/', options);
-    const verdicts = await mapInBulk(
-      [...zxids.values()],
-      async ({ path, field, was }) =>
-        (await this.#state.getNode(path, options))?.stat[field] === was,
+    const absent = [...this.records.keys()].filter((path) => !this.records.get(path));
+    const present = [...this.records.keys()].filter((path) => this.records.get(path));
+    const [first, others] = [absent.slice(0, 1), absent.slice(1)];
+    const isUnchanged = (path: string, now?: ZNode): boolean =>
+      now?.stat.mzxid === this.records.get(path)?.stat.mzxid;
+    const isIntact = (path: string, now?: ZNode): boolean => {
+      const was = this.#directories.get(path);
+      return was && now ? hasLostNoChild(was.stat, now.stat) : was === now;
+    };
+    await this.#state.sync('/', { signal: this.#signal });
+    return (
+      (await this.#allPass(first, isUnchanged)) &&
+      (await this.#allPass([...others, ...present], isUnchanged)) &&
+      this.#allPass([...new Set(others.map(parentPath))], isIntact)
     );
-    return verdicts.every(Boolean);
+  }
+
+  async #allPass(paths: string[], test: (path: string, now?: ZNode) => boolean): Promise<boolean> {
+    const options = { signal: this.#signal };
+    const passes = async (path: string): Promise<boolean> =>
+      test(path, await this.#state.getNode(path, options));
+    return (await mapInBulk(paths, passes)).every(Boolean);
   }
 
   /** The directory comes first, so that it shows any delete that follows the read of a record. */

@@ -5,6 +5,7 @@ import {
   type Data,
   internalsOf,
   normalizePath,
+  ofValues,
   Resource,
   toBytes,
   type WaitOptions,
@@ -42,8 +43,10 @@ export class GroupMember extends Resource {
   /** Each member's payload by its id. It needs no `start`. */
   get members$(): Observable<ReadonlyMap<string, Buffer>> {
     const format = { key: (name: string) => name, decode: (data: Buffer) => data };
-    return watchRecords(this.#state, this.#group, format, this.report).pipe(
-      takeUntil(this.lifetime.ended$),
+    return ofValues(
+      watchRecords(this.#state, this.#group, format, this.report).pipe(
+        takeUntil(this.lifetime.ended$),
+      ),
     );
   }
 

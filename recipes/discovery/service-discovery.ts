@@ -11,6 +11,7 @@ import {
   NoAuthError,
   NodeExistsError,
   normalizePath,
+  ofValues,
   Resource,
   type WaitOptions,
   wallTime,
@@ -98,9 +99,11 @@ export class ServiceDiscovery extends Resource {
   /** As `instances`, now and after each change. */
   watch(name: string): Observable<ServiceInstance[]> {
     const format = { key: (id: string) => id, decode: decodeInstance };
-    return watchRecords(this.#state, this.#servicePath(name), format, this.report).pipe(
-      map((instances) => byId([...instances.values()])),
-      takeUntil(this.lifetime.ended$),
+    return ofValues(
+      watchRecords(this.#state, this.#servicePath(name), format, this.report).pipe(
+        map((instances) => byId([...instances.values()])),
+        takeUntil(this.lifetime.ended$),
+      ),
     );
   }
 

@@ -6,6 +6,7 @@ import {
   type ClusterState,
   internalsOf,
   normalizePath,
+  ofValues,
   Resource,
 } from '../../lib/index.js';
 import { whileConnected } from '../leader/participants.js';
@@ -39,7 +40,7 @@ export class DefaultLeaderRetrievalService extends Resource implements LeaderRet
 
   /** Undecodable data counts as no leader. It is reported to the listener, or else to `errors$`. */
   get leader$(): Observable<LeaderInformation | undefined> {
-    return this.#observe((error) => this.#listener ?? this.report(error));
+    return ofValues(this.#observe((error) => this.#listener ?? this.report(error)));
   }
 
   // eslint-disable-next-line @typescript-eslint/require-await

@@ -23,6 +23,7 @@ import {
   Lifetime,
   normalizePath,
   Notifier,
+  ofValues,
   Resource,
   retryUntilEnded,
   sleep,
@@ -121,7 +122,7 @@ export class LeaderLatch extends Resource {
 
   /** The id at the front of the line. It needs no `start`. To act as leader, use `isLeader`. */
   get leader$(): Observable<string | undefined> {
-    return watchLeader(this.#state, this.path).pipe(takeUntil(this.lifetime.ended$));
+    return ofValues(watchLeader(this.#state, this.path).pipe(takeUntil(this.lifetime.ended$)));
   }
 
   /** Resolves once in line. From then on, the latch rejoins by itself whenever it must. */

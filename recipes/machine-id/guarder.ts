@@ -6,6 +6,7 @@ import {
   checkOptions,
   InvalidOptionError,
   Lifetime,
+  ofValues,
   Resource,
   wallTime,
 } from '../../lib/index.js';
@@ -94,7 +95,7 @@ export class DefaultMachineIdGuarder extends Resource {
 
   /** The states now, and after each attempt and each change of the registered instances. */
   get guardianStates$(): Observable<GuardianState[]> {
-    return this.#states.asObservable();
+    return ofValues(this.#states.asObservable());
   }
 
   getGuardianStates(): GuardianState[] {

@@ -3,6 +3,7 @@ import {
   checkInteger,
   type FenceOptions,
   MAX_INT32,
+  ofValues,
   timer,
   type WaitOptions,
   wallTime,
@@ -36,14 +37,16 @@ export class Backpressure extends Subtree {
         map(() => false),
         startWith(true),
       );
-    return this.layer.watch(() =>
-      this.#of(topology)
-        .watchAll()
-        .pipe(
-          map((stamps) => timeLeftMs(stamps, timeoutMs)),
-          switchMap((leftMs) => (leftMs > 0 ? untilAged(leftMs) : of(false))),
-          distinctUntilChanged(),
-        ),
+    return ofValues(
+      this.layer.watch(() =>
+        this.#of(topology)
+          .watchAll()
+          .pipe(
+            map((stamps) => timeLeftMs(stamps, timeoutMs)),
+            switchMap((leftMs) => (leftMs > 0 ? untilAged(leftMs) : of(false))),
+            distinctUntilChanged(),
+          ),
+      ),
     );
   }
 

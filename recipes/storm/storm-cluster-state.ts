@@ -10,6 +10,7 @@ import {
   type ConnectOptions,
   type FenceOptions,
   normalizePath,
+  ofValues,
   refuse,
   type WaitOptions,
   whenEnded,
@@ -205,7 +206,7 @@ export class StormClusterState extends Closeable {
   }
 
   watchLeader(name: string): Observable<string | undefined> {
-    return this.#layer.watch((state) => watchLeader(state, this.#latchPath(name)));
+    return ofValues(this.#layer.watch((state) => watchLeader(state, this.#latchPath(name))));
   }
 
   /** Joins the partitioner of this name, and resolves once it is a member. */

@@ -7,6 +7,7 @@ import {
   type FenceOptions,
   internalsOf,
   normalizePath,
+  ofValues,
   type WaitOptions,
 } from '../../lib/index.js';
 
@@ -34,16 +35,18 @@ export abstract class SharedNode<Value, Input = Value> {
 
   /** The value now and after each change. Bytes that do not fit are skipped, and go to `errors$`. */
   get value$(): Observable<Value> {
-    return this.#state.watchData(this.#path).pipe(
-      mergeMap((data) => {
-        try {
-          return of(this.#decode(data));
-        } catch (error) {
-          this.#errors.report(error);
-          return EMPTY;
-        }
-      }),
-      distinctUntilChanged((a, b) => this.#codec.encode(a).equals(this.#codec.encode(b))),
+    return ofValues(
+      this.#state.watchData(this.#path).pipe(
+        mergeMap((data) => {
+          try {
+            return of(this.#decode(data));
+          } catch (error) {
+            this.#errors.report(error);
+            return EMPTY;
+          }
+        }),
+        distinctUntilChanged((a, b) => this.#codec.encode(a).equals(this.#codec.encode(b))),
+      ),
     );
   }
 

@@ -12,6 +12,7 @@ import {
   InvalidOptionError,
   Lifetime,
   normalizePath,
+  ofValues,
   OutcomeUnknownError,
   quote,
   Resource,
@@ -97,7 +98,7 @@ export class Partitioner extends Resource {
 
   /** Who holds each partition's lock, now and after each change. It needs no `start`. */
   get owners$(): Observable<ReadonlyMap<string, string>> {
-    return watchOwners(this.#state, this.path).pipe(takeUntil(this.lifetime.ended$));
+    return ofValues(watchOwners(this.#state, this.path).pipe(takeUntil(this.lifetime.ended$)));
   }
 
   /** The key's partition among the stored ones, by a hash that will never change. */

@@ -39,6 +39,50 @@ describe('storm.transaction', () => {
     return { seen, result };
   }
 
+  it('that only reads absent records is not held up by inserts of others', async () => {
+    await ours.set('old', 0);
+    await ours.delete('old');
+    for (const ids of [['a'], ['a', 'b', 'c']]) {
+      const read = (tx) => Promise.all(ids.map((id) => tx.get(ours, id)));
+      const { seen } = await interrupted(
+        read,
+        () => theirs.set(`new${ids}`, 1),
+        () => {},
+      );
+      assert.equal(seen.length, 1);
+    }
+  });
+
+  it('that only reads one absent record is not held up by deletes of others', async () => {
+    await ours.set('old', 0);
+    const { seen } = await interrupted(
+      (tx) => tx.get(ours, 'a'),
+      () => theirs.delete('old'),
+      () => {},
+    );
+    assert.equal(seen.length, 1);
+  });
+
+  it('that only reads does not see two records absent that never were together', async () => {
+    const move = (from, to) =>
+      other.transaction((tx) => {
+        tx.delete(theirs, from);
+        tx.set(theirs, to, 1);
+      });
+    await theirs.set('b', 1);
+    // The record dodges both reads of the first run, and then both reads that confirm them.
+    const { getNode } = storm.state;
+    let dodges = 4;
+    storm.state.getNode = async (path, options) => {
+      const node = await getNode.call(storm.state, path, options);
+      if (path === `${ours.path}/a` && dodges-- > 0) await move('b', 'a');
+      if (path === `${ours.path}/b` && dodges-- > 0) await move('a', 'b');
+      return node;
+    };
+    const read = async (tx) => [await tx.get(ours, 'a'), await tx.get(ours, 'b')];
+    assert.deepEqual(await storm.transaction(read), [undefined, 1]);
+  });
+
   it('applies all its writes in one step, after earlier writes, and sees its own', async () => {
     const log = storm.collection('log');
     await storm.state.setData(`${ours.path}/empty`, '');
