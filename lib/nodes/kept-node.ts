@@ -3,6 +3,7 @@ import type { Client } from '../client.js';
 import type { Check } from '../driver/operations.js';
 import { ignoring, NoAuthError, NodeExistsError } from '../errors.js';
 import type { Call } from '../session/call.js';
+import type { BulkLimit } from '../support/bulk.js';
 import type { Owner } from '../support/closeable.js';
 import { Lifetime } from '../support/lifetime.js';
 import { retryUntilEnded } from '../support/retry.js';
@@ -10,7 +11,14 @@ import { Notifier, sleep } from '../support/waiting.js';
 import type { Acl } from './acl.js';
 import { HIDDEN } from './lookup.js';
 import type { Stat } from './node.js';
-import { onSessionOf, readOwnership, type Ownership, versionOf, writeOwn } from './own-node.js';
+import {
+  isPersistent,
+  onSessionOf,
+  readOwnership,
+  type Ownership,
+  versionOf,
+  writeOwn,
+} from './own-node.js';
 import { deleteIfVersion, ignoreRace } from './versioned.js';
 
 const FIRST_BACKOFF_MS = 100;
@@ -43,15 +51,25 @@ export class KeptNode extends Lifetime {
   /** Set once its release has been asked for, so that it does not come back only to be deleted. */
   isBeingReleased = false;
   readonly #client: Client;
+  readonly #restorations: BulkLimit;
   readonly #changed = new Notifier();
   #isCheckDue = true;
   /** The session and transaction that wrote `data`, where known. */
   #sessionId: bigint | undefined;
   #mzxid: bigint | undefined;
+  /** The `czxid` of the last persistent node that was reported to be in the way. */
+  #reportedCzxid: bigint | undefined;
 
-  constructor(client: Client, path: string, options: KeepOptions, data: Buffer) {
+  constructor(
+    client: Client,
+    restorations: BulkLimit,
+    path: string,
+    options: KeepOptions,
+    data: Buffer,
+  ) {
     super([client.link.lifetime, options.term]);
     this.#client = client;
+    this.#restorations = restorations;
     this.path = path;
     this.options = options;
     this.data = data;
@@ -91,20 +109,12 @@ export class KeptNode extends Lifetime {
 
   async #keepRestoring(): Promise<void> {
     const { path } = this;
-    const check = (mayEvict: boolean): Promise<boolean> => {
-      const options = { until: this, checks: this.options.checks };
-      const inOrder = (call: Call): Promise<boolean> =>
-        this.#client.order.enqueue(path, () => this.#restore(call, mayEvict));
-      const restore = (): Promise<boolean> =>
-        this.#client.persist('restore', path, options, inOrder);
-      return retryUntilEnded(restore, this.#report, this);
-    };
     let backoffMs = 0;
     let evictedAt = -Infinity;
     for (;;) {
       while (!this.#isCheckDue) await this.#changed.wait(this);
       this.#isCheckDue = false;
-      if (await check(false)) continue;
+      if (await this.#check(false)) continue;
       // Two leaders of different elections would otherwise replace each other's node without pause.
       const isRivalry = performance.now() - evictedAt < 2 * LONGEST_BACKOFF_MS;
       backoffMs = isRivalry ? Math.min(2 * backoffMs || FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS) : 0;
@@ -112,9 +122,25 @@ export class KeptNode extends Lifetime {
         this.#report(new NodeExistsError(`Another leader keeps replacing ${path}`, { path }));
       }
       await sleep(backoffMs, this);
-      if (!(await check(true))) this.#isCheckDue = true;
+      if (!(await this.#check(true))) this.#isCheckDue = true;
       evictedAt = performance.now();
     }
+  }
+
+  /** A reconnection has all kept nodes checked at once, so only a bounded number make their calls. */
+  #check(mayEvict: boolean): Promise<boolean> {
+    const { path } = this;
+    const client = this.#client;
+    const restore = (): Promise<boolean> =>
+      client.persist('restore', path, { until: this, checks: this.options.checks }, (call) =>
+        client.order.enqueue(path, () => this.#restore(call, mayEvict)),
+      );
+    const attempt = async (): Promise<boolean> => {
+      // An earlier write may wait for another session, and must not hold up the other nodes.
+      if (client.order.isBusy(path)) await client.order.enqueue(path, () => Promise.resolve());
+      return this.#restorations.run(() => (this.isOver ? Promise.resolve(true) : restore()));
+    };
+    return attempt().catch(() => retryUntilEnded(attempt, this.#report, this));
   }
 
   /**
@@ -132,8 +158,22 @@ export class KeptNode extends Lifetime {
       } else if (mayEvict) {
         mayEvict = false;
         await evict(call, this.path, found);
-      } else return !this.options.term;
+      } else if (this.options.term) {
+        return false;
+      } else {
+        this.#reportIfPersistent(found);
+        return true;
+      }
     }
+  }
+
+  /** Another session's node goes by itself in the end, but a persistent one needs somebody to act. */
+  #reportIfPersistent({ seen }: Ownership): void {
+    if (!isPersistent(seen) || seen.czxid === this.#reportedCzxid) return;
+    this.#reportedCzxid = seen.czxid;
+    const { path } = this;
+    const message = `The kept node ${path} cannot return until the persistent node that replaced it is deleted`;
+    this.#report(new NodeExistsError(message, { path }));
   }
 
   /** Deals with a write that was not recorded: another client's, or ours whose reply was lost. */

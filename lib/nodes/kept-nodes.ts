@@ -2,6 +2,7 @@ import type { Client } from '../client.js';
 import type { Check } from '../driver/operations.js';
 import { ignoring, InvalidOptionError, NodeExistsError, NoNodeError } from '../errors.js';
 import type { Call } from '../session/call.js';
+import { BulkLimit } from '../support/bulk.js';
 import type { Owner } from '../support/closeable.js';
 import { Notifier } from '../support/waiting.js';
 import type { Acl } from './acl.js';
@@ -38,6 +39,7 @@ export class KeptNodes {
   readonly #pending = new Set<{ path: string; owner: Owner | undefined }>();
   /** Deletes that have been started and have not ended, by root. */
   readonly #removals = new PathMap<Set<{ root: string; recursive: boolean; owner?: Owner }>>();
+  readonly #restorations = new BulkLimit();
   readonly #removalStarted = new Notifier();
 
   constructor(client: Client) {
@@ -114,7 +116,7 @@ export class KeptNodes {
     let node = this.get(path);
     if (node && keep.term && keep.term !== node.options.term) node = void node.end(null);
     if (!node) {
-      const created = (node = new KeptNode(this.#client, path, keep, data));
+      const created = (node = new KeptNode(this.#client, this.#restorations, path, keep, data));
       this.#nodes.set(path, created);
       created.onEnd(() => this.#nodes.get(path) === created && this.#nodes.delete(path));
     }

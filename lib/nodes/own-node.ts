@@ -38,7 +38,7 @@ export function versionOf(seen: Sighting): number {
   return !seen || seen === HIDDEN ? ANY_VERSION : seen.version;
 }
 
-export function isPersistent(seen: Sighting): boolean {
+export function isPersistent(seen: Sighting): seen is Stat & { ephemeralOwner: 0n } {
   return seen !== HIDDEN && seen?.ephemeralOwner === 0n;
 }
 

@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
+import { Fifo } from './fifo.js';
 
 /** How long our own work may hold the event loop before timers and sockets get a turn. */
 export const TIME_SLICE_MS = 10;
@@ -43,4 +44,22 @@ export async function mapInBulk<T, R>(
   };
   await Promise.all(Array.from({ length: Math.min(CALLS_AT_ONCE, items.length) }, work));
   return results;
+}
+
+/** As `mapInBulk`, for work that does not come as a list. */
+export class BulkLimit {
+  readonly #waiting = new Fifo<() => void>();
+  #running = 0;
+
+  async run<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#running < CALLS_AT_ONCE) this.#running++;
+    else await new Promise<void>((start) => this.#waiting.push(start));
+    try {
+      return await work();
+    } finally {
+      const startNext = this.#waiting.shift();
+      if (startNext) startNext();
+      else this.#running--;
+    }
+  }
 }

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
+import { setImmediate } from 'node:timers/promises';
 import { PathMap } from '../../../dist/lib/nodes/path-map.js';
-import { connect } from '../../support/context.js';
-import { range } from '../../support/waiting.js';
+import { connect, connectViaProxy } from '../../support/context.js';
+import { heapAfterGc, quiesce, range, reaches, untilEqual } from '../../support/waiting.js';
 
 /** How often paths are compared or split while `work` runs. */
 async function countPathOperations(work: () => Promise<unknown>) {
@@ -32,6 +33,20 @@ describe('many writes at once', () => {
     );
     assert.deepEqual(await state.getChildren('/trees'), []);
     assert.ok(operations < 100 * trees.length, `${operations} operations on paths`);
+  });
+
+  it('restore thousands of kept nodes after an expiry with little memory', async () => {
+    const { state, proxy } = await connectViaProxy();
+    const count = 3000;
+    await Promise.all(range(count).map((n) => state.setEphemeralNode(`/kept/${n}`, '')));
+    await quiesce(state);
+    const before = heapAfterGc();
+    await Promise.all([reaches(state, 'lost'), proxy.expireSession()]);
+    await reaches(state, 'reconnected');
+    await setImmediate();
+    const bytes = (heapAfterGc() - before) / count;
+    assert.ok(bytes < 3000, `Restoring takes ${bytes} bytes for each node`);
+    await untilEqual(async () => (await state.getNode('/kept')).stat.numChildren, count);
   });
 });
 

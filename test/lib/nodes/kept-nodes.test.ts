@@ -35,6 +35,24 @@ describe('kept nodes', () => {
     other = await connect();
   });
 
+  it('report once that a persistent node has replaced them, and return when it has gone', async () => {
+    const errors = record(state.errors$);
+    await state.setEphemeralNode('/w', 'ours');
+    await proxy.refuse();
+    await other.deleteNode('/w');
+    await other.create('/w', 'theirs');
+    await proxy.heal();
+    await until(() => errors.values.length > 0, 5000);
+    await other.setData('/w', 'still theirs');
+    await quiesce(state);
+    assert.deepEqual(
+      errors.values.map(({ name, path }) => [name, path]),
+      [['NodeExistsError', '/w']],
+    );
+    await other.deleteNode('/w');
+    await untilEqual(async () => text(await other.getData('/w')), 'ours');
+  });
+
   it('return with their latest data after an expiry, and after a deletion', async () => {
     await Promise.all(range(5).map((n) => state.setEphemeralNode('/a/k', String(n))));
     await expire();
