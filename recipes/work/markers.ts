@@ -7,7 +7,6 @@ import {
   internalsOf,
   InvalidDataError,
   mapInBulk,
-  NodeExistsError,
   type Stat,
 } from '../../lib/index.js';
 import type { Hold } from '../locks/hold.js';
@@ -74,7 +73,7 @@ export class Markers {
     if (last && now - last.stat.mtime < intervalMs) return;
     const isOurTurn = await (last
       ? state.setData(path, '', { version: last.stat.version, signal }).catch(ignoreRace)
-      : state.create(path, '', { signal }).catch(ignoring(NodeExistsError)));
+      : state.create(path, '', { signal }).catch(ignoreRace));
     if (!isOurTurn) return;
     const names = await state.getChildren(childPath(this.path, 'done'), { signal });
     await mapInBulk(names, (name) => this.#forget(name, now).catch(ignoring(InvalidDataError)));
