@@ -15,12 +15,21 @@ import { checkTransactionSize, commit, writeWithinBudget } from './commit.js';
 import { HIDDEN, lookUp } from './lookup.js';
 import { findCreated, type IdentifiableCreate, settleLostWrite } from './lost-write.js';
 import type { Stat } from './node.js';
-import { directory, ensureParent, findMissing, isPresent, type ParentOptions } from './parents.js';
+import {
+  directory,
+  ensureParent,
+  findMissing,
+  isPresent,
+  learningZxid,
+  type ParentOptions,
+} from './parents.js';
 import { parentPath } from './paths.js';
 
 export interface NewNode extends Omit<IdentifiableCreate, 'type'>, ParentOptions {
   /** The caller has just seen that there is no such node. */
   readonly isKnownAbsent?: boolean;
+  /** Reads the parent first, so that after a lost reply it can show that it has lost no child. */
+  readonly readsParent?: boolean;
   /** Sends requests right behind each create, to share its round trip. */
   readonly onSent?: (connection: Connection) => void;
 }
@@ -92,6 +101,7 @@ class Creation {
   async #createWithParents(): Promise<Created> {
     const { client, call, node } = this;
     for (;;) {
+      if (node.readsParent) await this.#readParent();
       try {
         return await writeWithinBudget(call, (connection, lost) => this.#attempt(connection, lost));
       } catch (error) {
@@ -101,6 +111,12 @@ class Creation {
         else await ensureParent(client, call, parentPath(node.path), node);
       }
     }
+  }
+
+  async #readParent(): Promise<void> {
+    const parent = parentPath(this.node.path);
+    const seen = await this.call.read((connection) => lookUp(connection, parent));
+    if (seen && seen !== HIDDEN) this.client.childLosses.note(parent, seen);
   }
 
   async #planParents(): Promise<void> {
@@ -120,7 +136,10 @@ class Creation {
     const created = commit(this.call, connection, this.#operation, { before: this.#parents });
     this.node.onSent?.(connection);
     try {
-      return await created;
+      const { mode, path } = this.node;
+      return await (mode === 'ephemeral'
+        ? created
+        : learningZxid(this.client, connection, path, created));
     } catch (error) {
       if (error instanceof NoVerdict) this.#lost = { sessionId, lastZxid };
       throw error;

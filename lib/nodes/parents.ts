@@ -32,7 +32,12 @@ export async function ensurePath(
   const create = (connection: Connection): Promise<unknown> =>
     path === '/'
       ? createChroot(client, connection)
-      : connection.request(directory(client, path, containerParents > 0));
+      : learningZxid(
+          client,
+          connection,
+          path,
+          connection.request(directory(client, path, containerParents > 0)),
+        );
   for (;;) {
     try {
       await (isWhatWasAsked ? call.write(create) : call.read(create));
@@ -63,6 +68,21 @@ export async function ensureParent(
     making.catch(() => {}),
   );
   await making;
+}
+
+/**
+ * The native driver learns zxids only from a `Stat`, and a create brings none. So the parent is read
+ * in the same round trip. Otherwise our own creates would look recent after a later lost reply.
+ */
+export function learningZxid<T>(
+  client: Client,
+  connection: Connection,
+  path: string,
+  creation: Promise<T>,
+): Promise<T> {
+  if (!client.settings.driver.isLimited) return creation;
+  const reading = connection.exists(parentPath(path)).catch(() => {});
+  return creation.finally(() => reading);
 }
 
 export async function isPresent(call: Call, path: string): Promise<boolean> {

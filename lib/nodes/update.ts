@@ -12,10 +12,9 @@ import type { Acl } from './acl.js';
 import { createNode } from './create.js';
 import type { KeepOptions } from './kept-node.js';
 import type { KeptNodes } from './kept-nodes.js';
-import { HIDDEN, lookUp } from './lookup.js';
+import { HIDDEN } from './lookup.js';
 import type { Data, ZNode } from './node.js';
 import type { Ownership } from './own-node.js';
-import { parentPath } from './paths.js';
 import { overwrite } from './write.js';
 
 /** Returns the new data, or `undefined` to write nothing. */
@@ -127,10 +126,7 @@ export class Update {
         !isOurs || !node || seen === HIDDEN || seen?.mzxid === node.stat.mzxid;
       return kept.put(call, { data, acl, keep, isCurrent });
     }
-    if (!node) {
-      client.ephemerals.refuseIfLost(path);
-      await this.#readParent();
-    }
+    if (!node) client.ephemerals.refuseIfLost(path);
     const writing = node
       ? overwrite(call, data, node.stat.version, acl)
       : createNode(client, call, {
@@ -138,15 +134,9 @@ export class Update {
           data,
           mode: 'persistent',
           acl: acl ?? client.settings.acl,
+          readsParent: true,
         });
     return writing.catch(ignoring(BadVersionError, NoNodeError, NodeExistsError));
-  }
-
-  /** If the create's reply is lost, this shows whether the parent has lost a child since. */
-  async #readParent(): Promise<void> {
-    const parent = parentPath(this.call.path);
-    const seen = await this.call.read((connection) => lookUp(connection, parent));
-    if (seen && seen !== HIDDEN) this.client.childLosses.note(parent, seen);
   }
 
   #expectContention(): void {

@@ -66,7 +66,6 @@ describe('a persistent create whose reply is lost', () => {
   }
 
   it('is repeated if its parent has never lost a child, or is untouched', async () => {
-    await state.exists('/dir');
     await losing('loseRequest', WRITES.create, () => other.create('/dir/unrelated'));
     await state.deleteNode('/dir/job');
     await state.exists('/dir');
