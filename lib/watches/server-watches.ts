@@ -3,7 +3,8 @@ import type { Connection } from '../driver/connection.js';
 import type { Operation, ResultOf, WatchKind } from '../driver/operations.js';
 import { ServerError } from '../errors.js';
 import type { NodeEvent } from '../nodes/node.js';
-import { isWithin, parentPath } from '../nodes/paths.js';
+import { PathMap } from '../nodes/path-map.js';
+import { parentPath } from '../nodes/paths.js';
 import { mapInBulk } from '../support/bulk.js';
 import type { WatchHost } from './watch-host.js';
 
@@ -26,8 +27,8 @@ export class ServerWatches {
   readonly connection: Connection;
   readonly #client: WatchHost;
   readonly #users: WatchUsers;
-  readonly #oneShot = { data: new Set<string>(), children: new Set<string>() };
-  readonly #recursive = new Map<string, Promise<boolean>>();
+  readonly #oneShot = { data: new PathMap<true>(), children: new PathMap<true>() };
+  readonly #recursive = new PathMap<Promise<boolean>>();
   readonly #toReview = new Set<string>();
 
   constructor(client: WatchHost, connection: Connection, users: WatchUsers) {
@@ -43,7 +44,7 @@ export class ServerWatches {
     const record = (found: unknown): void => {
       if (!found && type !== 'exists') return;
       const kind = type === 'getChildren' ? 'children' : 'data';
-      this.#oneShot[kind].add(path);
+      this.#oneShot[kind].set(path, true);
       if (!this.#users.isUsed(path, kind)) this.reviewSoon(path);
     };
     answer.then(record, () => {});
@@ -84,8 +85,8 @@ export class ServerWatches {
   }
 
   reviewSubtreeSoon(root: string): void {
-    for (const paths of [this.#recursive.keys(), this.#oneShot.data, this.#oneShot.children]) {
-      for (const path of paths) if (isWithin(path, root)) this.reviewSoon(path);
+    for (const watches of [this.#recursive, this.#oneShot.data, this.#oneShot.children]) {
+      for (const path of watches.keysWithin(root)) this.reviewSoon(path);
     }
   }
 

@@ -19,7 +19,7 @@ async function countPathOperations(work: () => Promise<unknown>) {
   return count;
 }
 
-describe('many writes at once', () => {
+describe('many calls at once', () => {
   it('cost each recursive delete the same, however many others and kept nodes there are', async () => {
     const state = await connect();
     const trees = range(1000).map((n) => `/trees/${n}`);
@@ -33,6 +33,17 @@ describe('many writes at once', () => {
     );
     assert.deepEqual(await state.getChildren('/trees'), []);
     assert.ok(operations < 100 * trees.length, `${operations} operations on paths`);
+  });
+
+  it('cost each watched tree the same to leave, however many others there are', async () => {
+    const state = await connect();
+    let synced = 0;
+    const watches = range(500).map((n) => state.watchTree(`/trees/${n}`).subscribe(() => synced++));
+    await untilEqual(() => synced, watches.length);
+    const operations = await countPathOperations(async () =>
+      watches.forEach((each) => each.unsubscribe()),
+    );
+    assert.ok(operations < 20 * watches.length, `${operations} operations on paths`);
   });
 
   it('restore thousands of kept nodes after an expiry with little memory', async () => {
