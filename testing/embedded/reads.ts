@@ -24,7 +24,7 @@ export interface ReadContext extends Watcher {
 export type Read = (context: ReadContext, request: Reader, reply: Writer) => void;
 
 const ADD_WATCH_MODES = [Watch.persistent, Watch.recursive];
-const WATCHER_TYPES = [0, Watch.children, Watch.data, Watch.any, ...ADD_WATCH_MODES];
+const WATCHER_TYPES = [0, Watch.children, Watch.data, Watch.all, ...ADD_WATCH_MODES];
 
 /** By opcode, the requests that a server answers from its own replica. */
 export const READS: Readonly<Partial<Record<number, Read>>> = {

@@ -3,7 +3,7 @@ import { parentOf, ROOT } from './paths.js';
 import { EventType } from './protocol.js';
 
 /** Bits, because one connection can have all four on one path. */
-export const Watch = { data: 1, children: 2, persistent: 4, recursive: 8, any: 15 } as const;
+export const Watch = { data: 1, children: 2, persistent: 4, recursive: 8, all: 15 } as const;
 
 const ONE_SHOT = Watch.data | Watch.children;
 const ON_DATA = Watch.data | Watch.persistent | Watch.recursive;
@@ -12,7 +12,7 @@ const ON_CHILDREN = Watch.children | Watch.persistent;
 const FIRED_BY = {
   [EventType.created]: ON_DATA,
   [EventType.changed]: ON_DATA,
-  [EventType.deleted]: Watch.any,
+  [EventType.deleted]: Watch.all,
   [EventType.children]: ON_CHILDREN,
 };
 
@@ -63,7 +63,7 @@ export class Watches {
   }
 
   removeAll(watcher: Watcher): void {
-    for (const path of this.#byPath.keys()) this.remove(watcher, path, Watch.any);
+    for (const path of this.#byPath.keys()) this.remove(watcher, path, Watch.all);
   }
 
   /** A watcher hears of an event once, however many of its watches it fires. */
