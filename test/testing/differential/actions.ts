@@ -77,7 +77,8 @@ const create = weighted(
     op('createTtl', {
       ...newNode,
       flags: mostly([5, 6], anyFlags),
-      ttlMs: mostly([3_600_000, 2 ** 40 - 1], [0, -1, 2 ** 40]),
+      // None is negative: a real server does not survive every such request.
+      ttlMs: mostly([3_600_000, 2 ** 40 - 1], [0, 2 ** 40]),
     }),
   ],
 );
@@ -100,7 +101,6 @@ const request = weighted(
   [14, create],
   [6, remove],
   [6, setData],
-  [2, op('setAcl', { path, acl, version })],
   [8, op('multi', { steps: few(step, 4) })],
   [3, op('exists', { path, watch })],
   [3, getData],
@@ -119,7 +119,7 @@ const request = weighted(
   [1, op('setWatches2', { ...oneShot, persistent: few(path, 1), recursive: few(path, 1) })],
 );
 
-/** These overtake other requests or end the connection, so they are not pipelined. */
+/** These race with other requests or end the connection, so they are not pipelined. */
 const loneRequest = weighted(
   [
     6,
@@ -128,6 +128,8 @@ const loneRequest = weighted(
       login: constantFrom(...LOGINS),
     }),
   ],
+  // ZooKeeper checks a write that is right behind this one against either ACL.
+  [8, op('setAcl', { path, acl, version })],
   [2, op('closeSession')],
   [1, op('sasl')],
   [1, op('unknown')],
@@ -153,7 +155,7 @@ const session = fc.nat(SESSIONS - 1);
 export const actions = fc.array(
   weighted(
     [16, record({ session, send: fc.array(request, { minLength: 1, maxLength: 4 }) })],
-    [3, record({ session, send: fc.tuple(loneRequest) })],
+    [5, record({ session, send: fc.tuple(loneRequest) })],
     [1, record({ session, reconnect: handshake })],
   ),
   { maxLength: 80, size: 'max' },

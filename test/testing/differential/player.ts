@@ -114,8 +114,8 @@ export class Player implements Translation {
     for (const session of this.#sessions) {
       const frames = [];
       while (frames.at(-1)?.op !== 'ping') {
-        assert.ok(frames.length < 1000, 'the server does not let a session back in');
         if (session.link?.socket.closed ?? true) frames.push(await this.#connect(session));
+        assert.ok(!frames.at(-1)?.isRefused, `port ${this.#address.port} refuses a good handshake`);
         frames.push(...(await this.#send(session, [{ op: 'ping' }])));
       }
       // Whether a close is noticed before the ping or by it is a matter of timing.
