@@ -19,7 +19,14 @@ import {
 } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { fourLetterWord } from '../../dist/testing/four-letter-words.js';
-import { closing, connect, needsServer, scratchFolder, shared } from '../support/context.js';
+import {
+  closing,
+  connect,
+  needsInstalledServer,
+  needsServer,
+  scratchFolder,
+  shared,
+} from '../support/context.js';
 import { useJvm, useKazoo } from '../support/peers.js';
 import { countUnder, joinLatch } from '../support/recipes.js';
 import {
@@ -254,7 +261,8 @@ describe('beside Curator', () => {
     );
   });
 
-  it('keeps the holder, and refuses newcomers, when sequence numbers run out', async () => {
+  it('keeps the holder, and refuses newcomers, when sequence numbers run out', async function () {
+    needsInstalledServer(this);
     const dataDir = scratchFolder();
     await jvm(`snapshot ${dataDir} ${2 ** 31 - 3}`);
     await using zk = await startZooKeeper({ runtime: 'installed', config: { dataDir } });
