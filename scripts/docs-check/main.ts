@@ -17,6 +17,9 @@ declare const storm: import('zk-cluster-state').StormClusterState;
 declare const latch: import('zk-cluster-state').LeaderLatch;
 `;
 
+/** The index, and the page whose tests `check:package` runs, as that has Jest and Vitest. */
+const NO_PROGRAM = ['README.md', 'testing-a-service.md'];
+
 const pages = ['README.md', 'CHANGELOG.md', ...pagesUnder('docs')];
 pages.forEach(checkLinks);
 
@@ -42,7 +45,7 @@ project.install(pack(scratch));
 // That project has no Testcontainers.
 await ensureServer('installed');
 await using zk = await startZooKeeper();
-const howTos = pagesUnder('docs/how-to').filter((page) => basename(page) !== 'README.md');
+const howTos = pagesUnder('docs/how-to').filter((page) => !NO_PROGRAM.includes(basename(page)));
 for (const page of ['README.md', ...howTos]) {
   const name = basename(page, '.md');
   // The README's is run as plain JavaScript too, so that it can be pasted into a file.

@@ -1,12 +1,21 @@
 // Installs the package as users do, outside the checkout, and uses it. The git install takes HEAD.
 import assert from 'node:assert/strict';
-import { existsSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import {
+  cpSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+} from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
 import { build } from 'esbuild';
 import { asError } from '../../lib/errors.js';
 import { startZooKeeper } from '../../testing/index.js';
+import { codeBlocks } from '../docs-check/pages.js';
 import { run, tool } from '../support/commands.js';
 import { pack, Project, scratchFolder } from '../support/project.js';
 import { ensureServer } from '../support/system-packages.js';
@@ -143,6 +152,34 @@ for (const pool of ['forks', 'threads']) {
     ranExample(app.node(installed('vitest/vitest.mjs'), 'run', '--globals', '--pool', pool, file));
   });
 }
+
+await check("the how-to's tests pass under Vitest and Jest, with only Node", () => {
+  for (const code of codeBlocks('docs/how-to/testing-a-service.md', 'js')) {
+    app.write(/^\/\/ (\S+)/.exec(code)?.[1] ?? assert.fail('a block names no file'), code);
+  }
+  app.bareNode(installed('vitest/vitest.mjs'), 'run', 'billing.test.mjs');
+  app.bareNode(installed('jest/bin/jest.js'), '--runTestsByPath', 'billing.test.js');
+});
+
+await check(
+  'with only Node, the kit names the embedded server and does not fall back to it',
+  () => {
+    const start = "require('zk-cluster-state/testing').startZooKeeper()";
+    assert.throws(
+      () => app.bareNode('-e', start),
+      /No ZooKeeper server found.*runtime: 'embedded'/,
+    );
+  },
+);
+
+await check('with only Node, the demo runs on the embedded server', () => {
+  // Beside the installed package, where there is no Testcontainers to find an engine with.
+  const scripts = installed('zk-cluster-state/dist/scripts');
+  cpSync(join('dist', 'scripts'), scripts, { recursive: true });
+  const output = app.bareNode(join(scripts, 'demo', 'main.js'));
+  rmSync(scripts, { recursive: true });
+  assert.match(output, /^Starting the embedded server.*^Failover to .*^Cleaned up/ms);
+});
 
 for (const [file, module, resolution] of [
   ['typed.mts', 'nodenext', 'nodenext'],

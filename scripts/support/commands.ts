@@ -2,9 +2,15 @@ import { spawnSync } from 'node:child_process';
 import { resolve } from 'node:path';
 
 /** Runs a program to its end and returns its output. If it fails, the error holds that output. */
-export function run(command: string, args: string[], cwd = '.', timeoutMs = 600_000): string {
+export function run(
+  command: string,
+  args: string[],
+  cwd = '.',
+  timeoutMs = 600_000,
+  variables = process.env,
+): string {
   // What `npm run` exports would point a nested npm back at this checkout.
-  const inherited = Object.entries(process.env).filter(
+  const inherited = Object.entries(variables).filter(
     ([name]) => !/^npm_(config_local_prefix|package_|lifecycle_)/.test(name),
   );
   const options = {

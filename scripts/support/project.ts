@@ -40,4 +40,9 @@ export class Project {
   node(...args: string[]): string {
     return run(process.execPath, args, this.folder, 60_000);
   }
+
+  /** As `node`, on a machine that has nothing else: no Java, no Docker and no settings. */
+  bareNode(...args: string[]): string {
+    return run(process.execPath, args, this.folder, 60_000, { PATH: this.folder });
+  }
 }
