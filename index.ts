@@ -18,6 +18,7 @@ export {
   ConnectionError,
   ContentionError,
   DataTooLargeError,
+  DrainTimeoutError,
   FencedError,
   InvalidDataError,
   InvalidOptionError,
@@ -29,6 +30,7 @@ export {
   NotEmptyError,
   OutcomeUnknownError,
   ProtocolError,
+  ResignationRequestedError,
   ServerError,
   SessionLostError,
   TlsError,
@@ -43,6 +45,9 @@ export type {
   TlsOption,
   TlsOptions,
 } from './lib/driver/security.js';
+export type { Hold } from './lib/hold/hold.js';
+export type { HoldKind, HoldMessage, PartitionMessage, TermMessage } from './lib/hold/telemetry.js';
+export type { CloseOptions } from './lib/support/resource.js';
 export type { Fence } from './lib/nodes/fence.js';
 export type { TransactionOperation, TransactionResults } from './lib/nodes/transaction-types.js';
 export type { Updater } from './lib/nodes/update.js';
@@ -56,6 +61,7 @@ export type {
   CacheOptions,
   CreateOptions,
   FenceOptions,
+  HoldOptions,
   SetAclOptions,
   DeleteOptions,
   EphemeralOptions,
@@ -70,16 +76,14 @@ export type { NodeChange } from './lib/watches/tree-mirror.js';
 export type { TreeEvent } from './lib/watches/tree-watch.js';
 
 export { LeaderLatch } from './recipes/leader/leader-latch.js';
-export type { LatchOptions } from './recipes/leader/leader-latch.js';
+export type { LatchOptions, LeaderTask } from './recipes/leader/leader-latch.js';
 export type { Leadership, ResignOptions } from './recipes/leader/leadership.js';
-export type { LeaderTask } from './recipes/leader/leader-task.js';
 export { Election } from './recipes/leader/election.js';
 export type { ElectionOptions, RoleMessage } from './recipes/leader/election.js';
 export * from './recipes/tickets/errors.js';
-export type { HoldKind, Participant } from './recipes/tickets/participants.js';
+export type { Participant } from './recipes/tickets/participants.js';
 export { requestResignation } from './recipes/tickets/resignation.js';
 export type { ResignationOptions } from './recipes/tickets/resignation.js';
-export type { HoldMessage, PartitionMessage, TermMessage } from './recipes/tickets/telemetry.js';
 
 export type * from './recipes/flink/contract.js';
 export { DefaultLeaderElectionService } from './recipes/flink/election-service.js';
@@ -146,7 +150,6 @@ export type { ExecutorBeat, WorkerHeartbeats } from './recipes/storm/worker-hear
 export type { WorkerKeys } from './recipes/storm/worker-keys.js';
 export { ValidationError } from './recipes/support/json.js';
 
-export type { Hold } from './recipes/locks/hold.js';
 export type { AcquireOptions, Lock, LockOptions, TryOptions } from './recipes/locks/lock.js';
 export { KeyedMutex } from './recipes/locks/keyed-mutex.js';
 export type { KeyedMutexOptions } from './recipes/locks/keyed-mutex.js';
@@ -169,7 +172,7 @@ export type { ServiceRegistration } from './recipes/discovery/service-registrati
 
 export { Partitioner } from './recipes/work/partitions/partitioner.js';
 export type { PartitionerOptions } from './recipes/work/partitions/partitioner.js';
-export type { Ownership, OwnerTask } from './recipes/work/partitions/owner-task.js';
+export type { Ownership, OwnerTask } from './recipes/work/partitions/share.js';
 export { readPartitionOwners } from './recipes/work/partitions/owners.js';
 export { partitionFor } from './recipes/work/partitions/partition-list.js';
 export type { Partitions } from './recipes/work/partitions/partition-list.js';

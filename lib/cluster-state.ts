@@ -2,7 +2,9 @@ import type { Observable } from 'rxjs';
 import type { Client } from './client.js';
 import { connect } from './connect.js';
 import type { NodeAcl } from './driver/operations.js';
-import { type Inspection, inspectClient } from './inspection.js';
+import type { Hold } from './hold/hold.js';
+import { holdOwnNode } from './hold/hold-own-node.js';
+import { inspectClient, type Inspection } from './inspection.js';
 import type { Acl, Identity } from './nodes/acl.js';
 import { type Data, NO_DATA, type Stat, toBytes, type ZNode } from './nodes/node.js';
 import { normalizePath } from './nodes/paths.js';
@@ -16,6 +18,7 @@ import type {
   DeleteOptions,
   EphemeralOptions,
   FenceOptions,
+  HoldOptions,
   ReadOptions,
   SetAclOptions,
   SetDataOptions,
@@ -25,8 +28,8 @@ import type {
 import { Internals } from './recipe-api/internals.js';
 import type { ConnectOptions } from './settings.js';
 import { checkFlag, checkFunction, checkOptions, refuse } from './support/checks.js';
-import { Resource } from './support/closeable.js';
 import type { ConnectionState } from './support/diagnostics.js';
+import { Resource } from './support/resource.js';
 import { isPromiseLike, type WaitOptions } from './support/waiting.js';
 import { CallbackRegistry, type NodeCallback } from './watches/callback-registry.js';
 import { TreeCache } from './watches/tree-cache.js';
@@ -68,7 +71,7 @@ export class ClusterState extends Resource {
     this.#writes = new Writes(client);
     this.#watches = new Watches(client);
     if (client.settings.followReconfig) this.#watches.followMembership();
-    internals.set(this, new Internals(client, this.#writes, this.#watches));
+    internals.set(this, new Internals(client, this.#writes, this.#watches, this));
   }
 
   /** @param connectString `host[:port][,host[:port]…][/chroot]`. A missing chroot is created. */
@@ -169,6 +172,15 @@ export class ClusterState extends Resource {
     options: FenceOptions = {},
   ): Promise<TransactionResults<Operations>> {
     return this.#writes.transaction(operations, options) as Promise<TransactionResults<Operations>>;
+  }
+
+  /**
+   * Gives a recipe of your own the promise of a lock's hold, on an ephemeral, protected node of this
+   * session. It resolves once the lease is good. The signal aborts before the session can expire,
+   * or when the node goes, and `release` deletes the node.
+   */
+  hold(path: string, options: HoldOptions = {}): Promise<Hold> {
+    return holdOwnNode(this.#client, internalsOf(this), path, options);
   }
 
   /** The node's data, or `undefined` for no node. Null data reads as an empty buffer. */

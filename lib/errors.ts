@@ -1,4 +1,4 @@
-import { types } from 'node:util';
+import { inspect, types } from 'node:util';
 
 export interface ErrorDetails {
   path?: string;
@@ -96,6 +96,18 @@ export class LeaseLapsedError extends ClusterStateError {
   readonly code = 'LEASE_LAPSED';
 }
 
+/** Why a term or a hold ended: `requestResignation`, or Curator's `Revoker`, asked for that. */
+export class ResignationRequestedError extends ClusterStateError {
+  override name = 'ResignationRequestedError';
+  readonly code = 'RESIGNATION_REQUESTED';
+}
+
+/** A callback was still running when its `drainMs` had passed, and its hold was given up. */
+export class DrainTimeoutError extends ClusterStateError {
+  override name = 'DrainTimeoutError';
+  readonly code = 'DRAIN_TIMEOUT';
+}
+
 /** The client or handle was closed or released by its owner. */
 export class ClosedError extends ClusterStateError {
   override name = 'ClosedError';
@@ -147,7 +159,7 @@ export class BindingError extends ClusterStateError {
 export function asError(thrown: unknown): Error {
   // Under Jest, Node's own errors are not instances of the global `Error`.
   if (thrown instanceof Error || types.isNativeError(thrown)) return thrown;
-  return new Error(String(thrown), { cause: thrown });
+  return new Error(typeof thrown === 'string' ? thrown : inspect(thrown), { cause: thrown });
 }
 
 /** A `catch` handler that turns the given kinds of error into `undefined`. */

@@ -1,8 +1,8 @@
-import type { Acl } from './nodes/acl.js';
-import { checkChoice, checkFlag, checkInteger } from './support/checks.js';
-import type { Fence } from './nodes/fence.js';
 import { InvalidOptionError } from './errors.js';
+import type { Acl } from './nodes/acl.js';
+import type { Fence } from './nodes/fence.js';
 import { ANY_VERSION, type CreateMode, type NodeKind } from './nodes/node.js';
+import { checkChoice, checkFlag, checkInteger } from './support/checks.js';
 import type { WaitOptions } from './support/waiting.js';
 
 const MAX_TTL_MS = 2 ** 40 - 1;
@@ -55,6 +55,11 @@ export interface SetAclOptions extends WaitOptions {
 export interface ReadOptions extends WaitOptions {
   /** Has the next change of what was read fire the registered callbacks, once. */
   watch?: boolean;
+}
+
+export interface HoldOptions extends WaitOptions {
+  /** After a `requestResignation`, how long a hold that is not released keeps its node. Default 20 s. */
+  drainMs?: number;
 }
 
 export interface TreeOptions {

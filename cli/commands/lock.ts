@@ -1,13 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Command, Option } from 'commander';
-import { type ClusterState, internalsOf, MAX_INT32, onEnd } from '../../lib/index.js';
-import type { Hold } from '../../recipes/locks/hold.js';
+import { type ClusterState, DRAIN_MS, type Hold, MAX_INT32, onEnd } from '../../lib/index.js';
 import type { Lock } from '../../recipes/locks/lock.js';
 import { Mutex } from '../../recipes/locks/mutex.js';
 import { ReadWriteLock } from '../../recipes/locks/read-write-lock.js';
 import { Semaphore } from '../../recipes/locks/semaphore.js';
-import { DRAIN_MS } from '../../recipes/tickets/defaults.js';
-import { ResignationRequestedError } from '../../recipes/tickets/errors.js';
+import { LockTimeoutError } from '../../recipes/tickets/errors.js';
 import { connect } from '../connection.js';
 import { Exit, EXIT_CODES, uninterrupted } from '../exit.js';
 import { Job } from '../job.js';
@@ -63,50 +61,39 @@ export function lock(program: Command): void {
       throw new Exit(EXIT_CODES.usage, 'Put -- before the command, and our options before that');
     }
     await using state = await connect(command, true);
-    await using hold = await acquire(lockOf(state, path, flags), flags.wait);
-    if (!hold) throw new Exit(EXIT_CODES.lockTaken, `The lock ${path} is taken`);
-    process.exitCode = await runUnder(hold, state, words, flags.drain);
+    const options = { timeoutMs: flags.wait, signal: uninterrupted.signal };
+    let held: Hold | undefined;
+    process.exitCode = await lockOf(state, path, flags)
+      .run((hold) => runCommand((held = hold), words, flags.drain), options)
+      .catch((error: unknown) => {
+        if (held?.wasCutShort) throw new Exit(EXIT_CODES.lockLost, describeError(held.term.reason));
+        if (!(error instanceof LockTimeoutError)) throw error;
+        throw new Exit(EXIT_CODES.lockTaken, `The lock ${path} is taken`);
+      });
   });
 }
 
 function lockOf(state: ClusterState, path: string, flags: Flags): Lock {
   const { id, read, write, permits, kazoo } = flags;
-  // The node must outlast the command, whose time to drain is kept by `runUnder`.
+  // The node must outlast the command, whose time to drain is kept by `runCommand`.
   const options = { id, drainMs: MAX_INT32 };
   if (permits !== undefined) return new Semaphore(state, path, { ...options, permits });
   if (read || write) return new ReadWriteLock(state, path, options)[read ? 'read' : 'write'];
   return new Mutex(state, path, { ...options, naming: kazoo ? 'kazoo' : 'curator' });
 }
 
-function acquire(lock: Lock, timeoutMs: number | undefined): Promise<Hold | undefined> {
-  const { signal } = uninterrupted;
-  return timeoutMs === undefined
-    ? lock.acquire({ signal })
-    : lock.tryAcquire({ timeoutMs, signal });
-}
-
-async function runUnder(
-  hold: Hold,
-  state: ClusterState,
-  words: string[],
-  drainMs: number,
-): Promise<number> {
-  const throwIfLost = (): void => {
-    if (!hold.isHeld) throw new Exit(EXIT_CODES.lockLost, describeError(hold.signal.reason));
-  };
+async function runCommand(hold: Hold, words: string[], drainMs: number): Promise<number> {
   uninterrupted.throwIfOver();
-  throwIfLost();
-  const { session } = internalsOf(state);
+  const { node } = hold.term;
+  const { lease, timeoutMs } = node.session;
   const job = new Job(words, { ...process.env, ZK_FENCING_TOKEN: String(hold.token) });
-  const killSoon = (): void => job.killAfter(session.timeoutMs * KILL_SHARE);
+  const killSoon = (): void => job.killAfter(timeoutMs * KILL_SHARE);
   // These go on after a request to resign has ended the hold, and cut the drain short.
-  const stopGuarding = [session.lease.hold(killSoon), session.lifetime.onEnd(killSoon)];
-  onEnd([hold.signal], ({ reason }) => {
+  const stopGuarding = [lease.hold(killSoon), node.presence.onEnd(killSoon)];
+  onEnd([hold.signal], () => {
     job.send('SIGTERM');
-    if (reason instanceof ResignationRequestedError) job.killAfter(drainMs);
+    if (node.isAskedToResign) job.killAfter(drainMs);
     else killSoon();
   });
-  const exitCode = await job.ended(drainMs).finally(() => stopGuarding.forEach((stop) => stop()));
-  throwIfLost();
-  return exitCode;
+  return job.ended(drainMs).finally(() => stopGuarding.forEach((stop) => stop()));
 }

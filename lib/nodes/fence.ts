@@ -10,16 +10,21 @@ export interface Fence {
   readonly signal: AbortSignal;
 }
 
+export interface FencedNode {
+  readonly path: string;
+  readonly version?: number;
+}
+
 /** The property by which a fence names its nodes. */
 export const FENCE_NODES = Symbol('fence');
 
 /** The nodes whose existence shows that a holder has no successor yet. */
 export class FenceNodes {
   readonly #client: Client;
-  readonly #nodes: readonly { path: string; version?: number }[];
+  readonly #nodes: readonly FencedNode[];
 
   /** A check cannot tell a node from a later one, so each needs a unique name or version. */
-  constructor(client: Client, nodes: readonly { path: string; version?: number }[]) {
+  constructor(client: Client, nodes: readonly FencedNode[]) {
     this.#client = client;
     this.#nodes = nodes;
   }

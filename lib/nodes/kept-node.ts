@@ -4,8 +4,8 @@ import type { Check } from '../driver/operations.js';
 import { ignoring, NoAuthError, NodeExistsError } from '../errors.js';
 import type { Call } from '../session/call.js';
 import type { BulkLimit } from '../support/bulk.js';
-import type { Owner } from '../support/closeable.js';
 import { Lifetime } from '../support/lifetime.js';
+import type { Owner } from '../support/resource.js';
 import { retryUntilEnded } from '../support/retry.js';
 import { Notifier, sleep } from '../support/waiting.js';
 import type { Acl } from './acl.js';
@@ -14,8 +14,8 @@ import type { Stat } from './node.js';
 import {
   isPersistent,
   onSessionOf,
-  readOwnership,
   type Ownership,
+  readOwnership,
   versionOf,
   writeOwn,
 } from './own-node.js';

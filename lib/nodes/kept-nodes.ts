@@ -3,7 +3,7 @@ import type { Check } from '../driver/operations.js';
 import { ignoring, InvalidOptionError, NodeExistsError, NoNodeError } from '../errors.js';
 import type { Call } from '../session/call.js';
 import { BulkLimit } from '../support/bulk.js';
-import type { Owner } from '../support/closeable.js';
+import type { Owner } from '../support/resource.js';
 import { Notifier } from '../support/waiting.js';
 import type { Acl } from './acl.js';
 import { evict, type KeepOptions, KeptNode } from './kept-node.js';
@@ -11,9 +11,9 @@ import { HIDDEN, isOurs, lookUp } from './lookup.js';
 import { ANY_VERSION, type Stat } from './node.js';
 import {
   isPersistent,
-  waitForDeletion,
-  readOwnership,
   type Ownership,
+  readOwnership,
+  waitForDeletion,
   writeOwn,
 } from './own-node.js';
 import { PathMap } from './path-map.js';

@@ -81,7 +81,7 @@ export class WriteChecks {
 
   #step(operation: TransactionOperation): Step {
     checkChoice("An operation's type", operation?.type, ['check', 'create', 'setData', 'delete']);
-    checkOptions<object>(operation, FIELDS[operation.type] as never);
+    checkOptions(operation, FIELDS[operation.type] as never);
     if (operation.type === 'create') {
       const { path, data = NO_DATA } = operation;
       return this.create(path, data, operation, this.conditions(operation, path));

@@ -3,7 +3,6 @@ import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
 import { aclBytes, type Check } from '../driver/operations.js';
 import { OutcomeUnknownError } from '../errors.js';
-import type { Holding } from '../support/diagnostics.js';
 import { createNode } from '../nodes/create.js';
 import { type Fence, FenceNodes } from '../nodes/fence.js';
 import type { Listing, Stat, ZNode } from '../nodes/node.js';
@@ -11,11 +10,12 @@ import type { ParentOptions } from '../nodes/parents.js';
 import { parentPath } from '../nodes/paths.js';
 import type { Writes } from '../nodes/writes.js';
 import type { SessionState } from '../session/session-state.js';
-import type { Owner } from '../support/closeable.js';
+import { requireWireDriver } from '../settings.js';
 import type { Report } from '../support/error-stream.js';
 import type { Ender, Lifetime } from '../support/lifetime.js';
+import type { Owner } from '../support/resource.js';
+import type { Scope } from '../support/scope.js';
 import type { TreeNotice } from '../watches/tree-watch.js';
-import type { WatchListener } from '../watches/watch-registry.js';
 import type { Watches } from '../watches/watches.js';
 import { Session } from './session.js';
 
@@ -44,6 +44,8 @@ export interface TicketNode {
 export class Internals implements Owner {
   /** The public writes, with the extras that keep nodes and order prepared data. */
   readonly writes: Omit<Writes, 'kept'>;
+  readonly lifetime: Lifetime;
+  readonly scope: Scope;
   readonly report: Report;
   readonly #client: Client;
   readonly #kept: Writes['kept'];
@@ -51,16 +53,14 @@ export class Internals implements Owner {
   readonly #singletons = new Map<unknown, unknown>();
   readonly #sessions = new WeakMap<SessionState, Session>();
 
-  constructor(client: Client, writes: Writes, watches: Watches) {
+  constructor(client: Client, writes: Writes, watches: Watches, owner: Owner) {
+    this.lifetime = owner.lifetime;
+    this.scope = owner.scope;
     this.#client = client;
     this.writes = writes;
     this.#kept = writes.kept;
     this.#watches = watches;
     this.report = client.report;
-  }
-
-  get lifetime(): Lifetime {
-    return this.#client.link.lifetime;
   }
 
   /** The current session. During an outage it is the latest, which may have ended. */
@@ -73,6 +73,10 @@ export class Internals implements Owner {
 
   get hasTransactions(): boolean {
     return !this.#client.settings.driver.isLimited;
+  }
+
+  requireTransactions(feature: string, path?: string): void {
+    requireWireDriver(this.#client.settings, feature, path);
   }
 
   get operationTimeoutMs(): number {
@@ -105,11 +109,6 @@ export class Internals implements Owner {
     return this.#client.link.inBackground(work);
   }
 
-  /** Hears of the watches that a `Session`'s reads leave. Returns a function that stops listening. */
-  listen(path: string, kind: 'data' | 'children', listener: WatchListener): () => void {
-    return this.#client.watches.listen(path, kind, listener);
-  }
-
   /** As `watchTree`, with `settled` and `unreadable` notices. Its data must not be changed. */
   treeNotices(path: string, maxDepth: number): Observable<TreeNotice> {
     return this.#watches.treeNotices(path, maxDepth);
@@ -131,14 +130,6 @@ export class Internals implements Owner {
   earlierWrites(path: string, recursive = false): Promise<void> {
     const { order } = this.#client;
     return order[recursive ? 'enqueueSubtree' : 'enqueue'](path, () => Promise.resolve());
-  }
-
-  /** Lists something in `inspect()`, until the returned function is called. */
-  holding(kind: Holding['kind'], path: string, token: bigint | number): () => void {
-    const { holdings } = this.#client;
-    const holding = { kind, path, token };
-    holdings.add(holding);
-    return () => void holdings.delete(holding);
   }
 
   isKept(path: string): boolean {

@@ -1,12 +1,14 @@
 import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
-import { FENCE_NODES, FenceNodes } from '../nodes/fence.js';
+import { FENCE_NODES, type FencedNode, FenceNodes } from '../nodes/fence.js';
 import { ANY_VERSION, type Listing, type Stat, type ZNode } from '../nodes/node.js';
 import { deleteIfVersion } from '../nodes/versioned.js';
 import type { Call } from '../session/call.js';
 import type { Lease } from '../session/lease.js';
 import type { SessionState } from '../session/session-state.js';
+import type { Holding } from '../support/diagnostics.js';
 import type { Lifetime } from '../support/lifetime.js';
+import type { WatchListener } from '../watches/watch-registry.js';
 
 /**
  * One ZooKeeper session, as recipes see it. Its calls outlast any outage, are never sent on another
@@ -43,6 +45,24 @@ export class Session {
     return link.session === this.#state && link.connection !== undefined;
   }
 
+  /** Hears of the watches that reads leave, in this session and later ones. Returns a function that stops. */
+  listen(path: string, kind: 'data' | 'children', listener: WatchListener): () => void {
+    return this.#client.watches.listen(path, kind, listener);
+  }
+
+  /** Waits for a clean-up while the server answers, and else leaves it running. */
+  linger(cleanUp: Promise<unknown>): Promise<void> {
+    return this.#client.link.linger(cleanUp);
+  }
+
+  /** Lists something in `inspect()`, until the returned function is called. */
+  holding(kind: Holding['kind'], path: string, token: bigint | number): () => void {
+    const { holdings } = this.#client;
+    const holding = { kind, path, token };
+    holdings.add(holding);
+    return () => void holdings.delete(holding);
+  }
+
   // With `watch`, listen to the path first. Only `exists` watches a missing node.
 
   exists(path: string, watch = false): Promise<Stat | undefined> {
@@ -73,7 +93,7 @@ export class Session {
   }
 
   /** Spread or assign the result into a holder, to make that a fence on these nodes. */
-  fenceOn(...nodes: { path: string; version?: number }[]): { [FENCE_NODES]: FenceNodes } {
+  fenceOn(nodes: readonly FencedNode[]): { [FENCE_NODES]: FenceNodes } {
     return { [FENCE_NODES]: new FenceNodes(this.#client, nodes) };
   }
 

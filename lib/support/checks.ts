@@ -39,8 +39,16 @@ export function checkChoice<T extends string>(name: string, value: T, choices: r
   return refuse(name, `one of ${choices.map(quote).join(', ')}`, value);
 }
 
+/** Makes it a type error to leave out of a list an option that the type allows. */
+type ListsAll<T, Listed> = [Exclude<keyof T, Listed>] extends [never]
+  ? unknown
+  : { missing: Exclude<keyof T, Listed> };
+
 /** A misspelt option would otherwise be a silent default: a persistent node, an open ACL. */
-export function checkOptions<T extends object>(options: T, known: readonly (keyof T)[]): T {
+export function checkOptions<T extends object, const Known extends readonly (keyof T)[]>(
+  options: T,
+  known: Known & ListsAll<T, Known[number]>,
+): T {
   if (typeof options !== 'object' || options === null || options instanceof AbortSignal) {
     refuse('Options', `an object with any of ${known.join(', ')}`, options);
   }

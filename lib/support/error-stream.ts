@@ -6,7 +6,13 @@ export type Report = (error: unknown) => void;
 
 /** The last stop of every report. */
 export function warn(error: unknown): void {
-  process.emitWarning(asError(error));
+  const warning = asError(error);
+  try {
+    process.emitWarning(warning);
+  } catch {
+    // Node refuses an error of another realm, such as Jest's.
+    process.emitWarning(warning.message, warning.name);
+  }
 }
 
 /** Errors that end nothing. While nobody subscribes they go to `fallback`, so none is lost. */

@@ -1,5 +1,5 @@
 import { type Observable, Subject, takeUntil } from 'rxjs';
-import { type Owner, Resource } from '../support/closeable.js';
+import { type Owner, Resource } from '../support/resource.js';
 import { firstValue } from '../support/waiting.js';
 
 /** Values in memory, which a watch keeps up to date. During an outage it has the last known ones. */

@@ -1,6 +1,6 @@
 import type { Observable } from 'rxjs';
 import { baseName, normalizePath, parentPath } from '../nodes/paths.js';
-import type { Owner } from '../support/closeable.js';
+import type { Owner } from '../support/resource.js';
 import { Cache } from './cache.js';
 import type { NodeChange } from './tree-mirror.js';
 import type { TreeNotice } from './tree-watch.js';

@@ -9,7 +9,7 @@ import {
   type WaitOptions,
 } from '../../lib/index.js';
 import { localAddress } from '../support/local-address.js';
-import { throughOutages } from './outages.js';
+import { throughOutages } from '../support/outages.js';
 
 /** Curator's `DistributedBarrier`: a persistent node that holds everybody back while it exists. */
 export class Barrier {

@@ -20,9 +20,9 @@ import {
   withLifetime,
 } from '../../lib/index.js';
 import { localAddress } from '../support/local-address.js';
+import { throughOutages } from '../support/outages.js';
 import type { Line } from '../tickets/line.js';
 import { type Ticket, withTicket } from '../tickets/ticket.js';
-import { throughOutages } from './outages.js';
 
 const READY = 'ready';
 const MEMBER = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
@@ -134,7 +134,7 @@ export class DoubleBarrier extends Resource {
   async #withdraw(): Promise<void> {
     const entry = this.#entry;
     this.#entry = undefined;
-    await entry?.ticket.leave();
+    await entry?.ticket.release();
   }
 
   async #round(signal: AbortSignal): Promise<RoundId> {

@@ -115,7 +115,7 @@ export class CollectionReader<T> {
     const { signal } = checkOptions(options, ['signal']);
     const { state, owner } = this.directory;
     return CollectionCache.load(
-      { lifetime: owner.lifetime, report: this.#errors.report },
+      { lifetime: owner.lifetime, scope: owner.scope, report: this.#errors.report },
       this.path,
       (report) => mirrorRecords(state, this.path, this.#format, report),
       signal,

@@ -14,7 +14,6 @@ import {
   NoNodeError,
   type Owner,
   sleep,
-  UnsupportedError,
 } from '../../lib/index.js';
 import { ReadSet } from './read-set.js';
 import { type Transaction, TransactionRun } from './transaction.js';
@@ -35,9 +34,7 @@ export async function retryTransaction<R>(
   const internals = internalsOf(state);
   const { fence, signal } = checkOptions(options, ['fence', 'signal']);
   checkFunction('callback', callback);
-  if (!internals.hasTransactions) {
-    throw new UnsupportedError('A transaction needs the wire driver: the native one has none');
-  }
+  internals.requireTransactions('A transaction');
   if (fence !== undefined) internals.checksOf(fence);
 
   let conflicts = 0;

@@ -8,8 +8,8 @@ import {
   internalsOf,
   normalizePath,
   Resource,
+  type Term,
 } from '../../lib/index.js';
-import type { Term } from '../tickets/term.js';
 import { type Callbacks, contenderCallbacks, refuseSecondStart } from './callbacks.js';
 import { encodeConnectionInfo } from './connection-info.js';
 import type { LeaderContender, LeaderElectionService } from './contract.js';

@@ -9,8 +9,8 @@ import {
   type Report,
   retryUntilEnded,
   shield,
+  type Term,
 } from '../../lib/index.js';
-import type { Term } from '../tickets/term.js';
 import { decodeConnectionInfo } from './connection-info.js';
 
 /**
@@ -20,6 +20,7 @@ import { decodeConnectionInfo } from './connection-info.js';
  */
 export class Publication implements Owner {
   readonly lifetime = new Lifetime();
+  readonly scope: Owner['scope'];
   readonly report: Report;
   readonly #state: ClusterState;
   readonly #path: string;
@@ -28,6 +29,7 @@ export class Publication implements Owner {
   #attempt: Lifetime | undefined;
 
   constructor(state: ClusterState, path: string, report: Report) {
+    this.scope = internalsOf(state).scope;
     this.#state = state;
     this.#path = path;
     // A refusal by the fence is no failure: the revocation is on its way.

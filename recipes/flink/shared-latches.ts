@@ -1,4 +1,4 @@
-import type { ClusterState } from '../../lib/index.js';
+import { type ClusterState, internalsOf } from '../../lib/index.js';
 import { LeaderLatch } from '../leader/leader-latch.js';
 
 export interface LatchShare {
@@ -7,13 +7,13 @@ export interface LatchShare {
   giveBack(): Promise<void>;
 }
 
-const byState = new WeakMap<ClusterState, Map<string, { latch: LeaderLatch; users: number }>>();
+class SharedLatches extends Map<string, { latch: LeaderLatch; users: number }> {}
 
 /** The services of one client on one latch path hold one ticket, so that they lead together. */
 export function shareLatch(state: ClusterState, path: string, id: string | undefined): LatchShare {
-  const latches = byState.get(state) ?? new Map<string, { latch: LeaderLatch; users: number }>();
+  const latches = internalsOf(state).singleton(SharedLatches);
   const shared = latches.get(path) ?? { latch: new LeaderLatch(state, path, { id }), users: 0 };
-  byState.set(state, latches.set(path, shared));
+  latches.set(path, shared);
   shared.users++;
   return {
     latch: shared.latch,

@@ -10,13 +10,12 @@ import {
 } from 'rxjs';
 import {
   abortable,
-  checkFunction,
+  announce,
   checkInteger,
   checkOptions,
   checkString,
-  ClosedError,
   type ClusterState,
-  type Ender,
+  DRAIN_MS,
   type Internals,
   internalsOf,
   InvalidOptionError,
@@ -24,21 +23,20 @@ import {
   normalizePath,
   Notifier,
   ofValues,
+  type Owner,
   Resource,
-  retryUntilEnded,
   sleep,
+  type Term,
   throwIfEnded,
   type WaitOptions,
-  whenEnded,
   withLifetime,
 } from '../../lib/index.js';
-import { DRAIN_MS, processId } from '../tickets/defaults.js';
+import { Starter } from '../support/starter.js';
+import { Supervisor, Task } from '../support/supervisor.js';
+import { processId } from '../tickets/defaults.js';
 import { exclusiveLine, type Line } from '../tickets/line.js';
-import { publishTerm } from '../tickets/telemetry.js';
-import type { Term } from '../tickets/term.js';
 import { Ticket } from '../tickets/ticket.js';
-import { LeaderTask } from './leader-task.js';
-import { type Leadership, leadershipOf, type ResignOptions } from './leadership.js';
+import type { Leadership, ResignOptions } from './leadership.js';
 import { readParticipants, watchLeader } from './participants.js';
 
 const START_REMINDER_MS = 1000;
@@ -47,12 +45,15 @@ export interface LatchOptions {
   /** What others see as this participant. Default `<hostname>:<pid>`. */
   id?: string;
   /**
-   * After a `requestResignation`, how long the latch at most keeps its successor waiting: for its
-   * `whileLeader` tasks to end or, if none is running, for `resign`. By default it waits 20 s for
-   * tasks, and not at all without one.
+   * How long the latch at most keeps its successor waiting for `whileLeader` tasks, on `close` or
+   * after a `requestResignation`. Default 20 s. If it is given and no task is running, the latch
+   * waits that long for `resign` after such a request.
    */
   drainMs?: number;
 }
+
+/** What `whileLeader` returns. Closing it aborts the current run, and drains that. */
+export type LeaderTask = Task<Leadership>;
 
 /**
  * Elects one leader among all latches on a path, Curator's included.
@@ -72,26 +73,41 @@ export class LeaderLatch extends Resource {
   readonly #line: Line;
   readonly #announced = new BehaviorSubject<Leadership | undefined>(undefined);
   readonly #changed = new Notifier();
-  readonly #drainMs: number | undefined;
-  readonly #runningTasks = new Set<Promise<unknown>>();
-  #draining: Lifetime | undefined;
+  readonly #tasks = new Set<LeaderTask>();
+  readonly #supervisor: Supervisor<object>;
+  readonly #starter: Starter;
+  /** Ends when the latch is to lead no more. */
+  readonly #contending = new Lifetime([this.lifetime]);
   #ticket: Ticket | undefined;
-  #current: { term: Term; leadership: Leadership } | undefined;
-  #starting: Promise<void> | undefined;
-  #contending: Promise<void> | undefined;
+  #leadership: Leadership | undefined;
   #rejoinAt = 0;
-  #waitingSince = 0;
 
-  constructor(state: ClusterState, path: string, options: LatchOptions = {}) {
-    super(internalsOf(state), `The latch on ${path}`, path);
+  constructor(
+    state: ClusterState,
+    path: string,
+    options: LatchOptions = {},
+    /** @internal */ owner: Owner = internalsOf(state),
+  ) {
+    super(owner, `The latch on ${path}`, path);
     const { id = processId(), drainMs } = checkOptions(options, ['id', 'drainMs']);
-    this.#drainMs = drainMs === undefined ? undefined : checkInteger('drainMs', drainMs, 0);
     this.id = checkString('id', id);
     this.path = normalizePath(path);
     this.#state = state;
     this.#internals = internalsOf(state);
     const line = exclusiveLine(this.path, 'latch-', Buffer.from(id));
-    this.#line = { standsBy: true, ...line };
+    this.#line = { standsBy: true, resignsOn: 'request', ...line };
+    this.#starter = new Starter(state, this, this.path);
+    this.#supervisor = new Supervisor({
+      owner: this,
+      path: this.path,
+      drainMs: checkInteger('drainMs', drainMs === undefined ? DRAIN_MS : drainMs, 0),
+      idleDrainMs: drainMs,
+      tasks: this.#tasks,
+      details: {},
+      join: (until) => this.#rejoin(until),
+      onTerm: (term, waitingSince) => this.#lead(term, waitingSince),
+      pauseJoining: (pauseMs) => (this.#rejoinAt = performance.now() + pauseMs),
+    });
   }
 
   /** Computed at each read. It is false before the ensemble could have expired the session. */
@@ -101,13 +117,12 @@ export class LeaderLatch extends Resource {
 
   /** The current term, if this latch leads. */
   get leadership(): Leadership | undefined {
-    return this.term && this.#current?.leadership;
+    return this.term && this.#leadership;
   }
 
   /** @internal */
   get term(): Term | undefined {
-    const term = this.#current?.term;
-    return term?.isOver ? undefined : term;
+    return this.#supervisor.term;
   }
 
   /** The current term or `undefined`, then each change. */
@@ -115,7 +130,10 @@ export class LeaderLatch extends Resource {
     return defer(() => {
       this.#internals.session.lease.check();
       // Completes only after the end of the last term has been announced.
-      const closed$ = this.lifetime.ended$.pipe(tap(this.#leaveLine), observeOn(queueScheduler));
+      const closed$ = this.lifetime.ended$.pipe(
+        tap(() => this.#ticket?.end(this.lifetime.reason)),
+        observeOn(queueScheduler),
+      );
       return this.#announced.pipe(takeUntil(closed$));
     });
   }
@@ -126,38 +144,28 @@ export class LeaderLatch extends Resource {
   }
 
   /** Resolves once in line. From then on, the latch rejoins by itself whenever it must. */
-  async start(options: WaitOptions = {}): Promise<void> {
-    const { signal } = checkOptions(options, ['signal']);
-    this.lifetime.throwIfOver();
-    this.#starting ??= withLifetime([signal, this.lifetime], async (scope) => {
-      this.#waitingSince = performance.now();
-      this.#ticket = await Ticket.join(this.#internals, this.#line, scope);
-      this.#contending = this.#contend();
-    }).catch((error: unknown) => {
-      this.#starting = undefined;
-      throw error;
+  start(options: WaitOptions = {}): Promise<void> {
+    return this.#starter.start(options, async (until) => {
+      const since = performance.now();
+      this.#ticket = await Ticket.join(this.#internals, this.#line, until);
+      this.#changed.notify();
+      this.scope.closing.onEnd(this.#stopIfClosing);
+      void this.#supervisor.supervise(this.#contending, this.#ticket, since);
     });
-    await this.#starting;
   }
 
   /** It may be called before `start`. If no `start` follows within a second, `errors$` is told. */
   async awaitLeadership(options: WaitOptions = {}): Promise<Leadership> {
     const { signal } = checkOptions(options, ['signal']);
-    if (this.#starting) return this.nextLeadership(signal);
-    return withLifetime([signal], (waiting) => {
-      this.#remindToStart(waiting);
-      return this.nextLeadership(waiting);
+    throwIfEnded(signal);
+    return withLifetime([signal, this.scope.closing], async (waiting) => {
+      if (!this.#starter.attempt) this.#remindToStart(waiting);
+      for (;;) {
+        const { leadership } = this;
+        if (leadership) return leadership;
+        await this.#changed.wait(waiting);
+      }
     });
-  }
-
-  /** @internal */
-  async nextLeadership(until: Ender): Promise<Leadership> {
-    throwIfEnded(until);
-    for (;;) {
-      const { leadership } = this;
-      if (leadership) return leadership;
-      await this.#changed.wait(until, this.lifetime);
-    }
   }
 
   /** The ids in line, the leader's first. */
@@ -170,12 +178,12 @@ export class LeaderLatch extends Resource {
     const { signal, rejoinAfterMs = 0 } = checkOptions(options, ['rejoinAfterMs', 'signal']);
     this.#rejoinAt = performance.now() + checkInteger('rejoinAfterMs', rejoinAfterMs, 0);
     this.lifetime.throwIfOver();
-    if (!this.#starting) return;
+    const { attempt } = this.#starter;
+    if (!attempt) return;
     const left = this.#ticket;
-    this.#draining?.end(null);
-    await abortable(left?.leave() ?? this.#starting, signal);
+    await abortable(left?.release() ?? attempt, signal);
     while (!this.#ticket || this.#ticket === left) {
-      await this.#changed.wait(signal, this.lifetime);
+      await this.#changed.wait(signal, this.#contending);
     }
   }
 
@@ -184,100 +192,48 @@ export class LeaderLatch extends Resource {
    * `errors$`, and the latch goes to the back of the line.
    */
   whileLeader(task: (leadership: Leadership) => unknown): LeaderTask {
-    checkFunction('task', task);
-    this.lifetime.throwIfOver();
-    return new LeaderTask(this, task);
+    const started = new Task(this, this.#tasks, task);
+    this.#supervisor.start(started);
+    return started;
   }
 
-  /** @internal A requested resignation waits for the work. */
-  async runTask(work: () => unknown): Promise<void> {
-    const running = Promise.resolve(work());
-    this.#runningTasks.add(running);
-    await running.finally(() => this.#runningTasks.delete(running));
-  }
-
-  /** Stops leading at once, then leaves the line. */
-  protected override async shutDown(): Promise<void> {
-    const ticket = this.#ticket;
-    await this.#starting?.catch(() => {});
-    await this.#contending;
-    await ticket?.leave();
-  }
-
-  /** A failure to delete the node reaches `close`, which waits for the same deletion. */
-  readonly #leaveLine = (): void => void this.#ticket?.leave().catch(() => {});
+  /** A term that is used by hand has nothing to drain, and so lasts until the last step of `close`. */
+  readonly #stopIfClosing = (): void => {
+    const { closing } = this.scope;
+    const isLedByHand = this.isLeader && !this.#supervisor.isBusy;
+    if (closing.isOver && !isLedByHand) this.#contending.end(closing.reason);
+  };
 
   #remindToStart(waiting: Lifetime): void {
     const { path } = this;
     const remind = (): void => {
-      if (this.#starting) return;
+      if (this.#starter.attempt) return;
       const message = `Waiting to lead ${path}, but the latch's start() has not been called`;
       this.report(new InvalidOptionError(message, { path }));
     };
     sleep(START_REMINDER_MS, waiting).then(remind, () => {});
   }
 
-  async #contend(): Promise<void> {
-    const { lifetime } = this;
-    const serve = (): Promise<void> => this.#serveOneTicket();
-    lifetime.onEnd(this.#leaveLine);
-    while (!lifetime.isOver) {
-      // The first try bypasses the backoff, whose set-up costs more than a handover.
-      await serve()
-        .catch((error: unknown) => {
-          const failures = [error];
-          const again = (): Promise<void> =>
-            failures.length > 0 ? Promise.reject(failures.pop()) : serve();
-          return retryUntilEnded(again, this.report, lifetime);
-        })
-        .catch((error: unknown) => lifetime.isOver || this.report(error));
+  async #rejoin(until: Lifetime): Promise<Ticket> {
+    while (performance.now() < this.#rejoinAt) {
+      await sleep(this.#rejoinAt - performance.now(), until);
     }
-  }
-
-  async #serveOneTicket(): Promise<void> {
-    const { lifetime } = this;
-    while (!this.#ticket && performance.now() < this.#rejoinAt) {
-      await sleep(this.#rejoinAt - performance.now(), lifetime);
-    }
-    this.#ticket ??= await Ticket.join(this.#internals, this.#line, lifetime, true);
-    const ticket = this.#ticket;
+    this.#ticket = await Ticket.join(this.#internals, this.#line, until, true);
     this.#changed.notify();
-    try {
-      await ticket.waitForTurn(lifetime);
-      ticket.resignOnRequest();
-      do await this.#lead(await ticket.nextTerm(lifetime));
-      while (!ticket.isOver);
-      if (!ticket.hasLeft) throw ticket.reason;
-    } catch (error) {
-      if (!ticket.wasLost && !(error instanceof ClosedError)) throw error;
-    } finally {
-      if (ticket.mustResign && !ticket.hasLeft) await this.#drain();
-      this.#ticket = undefined;
-      await ticket.leave();
-    }
+    return this.#ticket;
   }
 
-  /** The term is over, but the node still keeps the successor waiting. */
-  async #drain(): Promise<void> {
-    const tasks = [...this.#runningTasks];
-    const draining = (this.#draining = new Lifetime([this.lifetime]));
-    const finish = (): void => draining.end(null);
-    if (tasks.length > 0) void Promise.allSettled(tasks).then(finish);
-    await sleep(this.#drainMs ?? (tasks.length > 0 ? DRAIN_MS : 0), draining).catch(finish);
-  }
-
-  async #lead(term: Term): Promise<void> {
-    if (term.isOver) return;
-    const leadership = leadershipOf(term);
+  #lead(term: Term, waitingSince: number): void {
+    const leadership = (this.#leadership = Object.freeze(term.grant({})));
     // Queued, so that a subscriber which ends the term cannot make the next see the end first.
-    const announce = (value?: Leadership): unknown =>
+    const emit = (value?: Leadership): unknown =>
       queueScheduler.schedule(() => this.#announced.next(value));
-    this.#current = { term, leadership };
-    term.onEnd(() => announce(undefined));
-    announce(leadership);
-    publishTerm(this.#internals, term, leadership, this.path, this.#waitingSince);
+    term.onEnd(() => {
+      emit(undefined);
+      this.#stopIfClosing();
+    });
+    emit(leadership);
+    announce(term, 'leadership', leadership, this.path, waitingSince);
     this.#changed.notify();
-    await whenEnded(term);
-    this.#waitingSince = performance.now();
   }
 }

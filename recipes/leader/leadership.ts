@@ -1,5 +1,4 @@
-import type { Lifetime, WaitOptions } from '../../lib/index.js';
-import type { Term } from '../tickets/term.js';
+import type { WaitOptions } from '../../lib/index.js';
 
 /** One term of office. Pass it whole as the `fence` of a write. */
 export interface Leadership {
@@ -7,17 +6,6 @@ export interface Leadership {
   readonly token: bigint;
   /** Aborts when the term ends, before anybody else can lead. */
   readonly signal: AbortSignal;
-}
-
-/** The signal, which is made when it is first read, is that of `lifetime`. */
-export function leadershipOf(term: Term, lifetime: Lifetime = term): Leadership {
-  return Object.freeze({
-    token: term.token,
-    get signal() {
-      return lifetime.signal;
-    },
-    ...term.fence,
-  });
 }
 
 export interface ResignOptions extends WaitOptions {

@@ -1,33 +1,33 @@
 import { performance } from 'node:perf_hooks';
-import { filter, switchMap } from 'rxjs';
 import {
+  announce,
   checkFlag,
   checkFunction,
   checkInteger,
   checkOptions,
   checkString,
   type ClusterState,
-  ConnectionError,
+  DRAIN_MS,
   type Ender,
+  Hold,
   type Internals,
   internalsOf,
   Lifetime,
-  timer,
   type WaitOptions,
 } from '../../lib/index.js';
-import { DRAIN_MS, processId } from '../tickets/defaults.js';
+import { endInOutage } from '../support/outages.js';
+import { type RunSettings, runUnder } from '../support/run.js';
+import { processId } from '../tickets/defaults.js';
 import { LockTimeoutError } from '../tickets/errors.js';
 import { exclusiveLine, type Line } from '../tickets/line.js';
-import { type HoldKind, type Participant, readLine } from '../tickets/participants.js';
-import { publishHold } from '../tickets/telemetry.js';
+import { type Participant, readLine } from '../tickets/participants.js';
 import { withTicket } from '../tickets/ticket.js';
 import { countDirectory } from './directory-count.js';
-import { Hold } from './hold.js';
 
 export interface LockOptions {
   /** The text in this client's nodes, for operators. Default `<hostname>:<pid>`. */
   id?: string;
-  /** After a `requestResignation`, how long a hold that is not released keeps its node. Default 20 s. */
+  /** How long `close` waits for a `run`, and a hold that is asked to resign keeps its node. Default 20 s. */
   drainMs?: number;
   /**
    * Has the server remove the lock's directory when it is empty. On ZooKeeper 3.8.5, 3.9.4 and later,
@@ -49,7 +49,7 @@ export interface TryOptions extends WaitOptions {
 }
 
 export interface LockLine extends Line {
-  readonly kind: HoldKind;
+  readonly kind: LockKind;
   /** The lock's own path. A semaphore or a keyed mutex has its lines below that. */
   readonly lockPath: string;
   readonly drainMs: number;
@@ -57,11 +57,13 @@ export interface LockLine extends Line {
 
 const MARKERS = { mutex: 'lock-', read: '__READ__', write: '__WRIT__', permit: 'lease-' };
 
-export function lockLine(path: string, kind: HoldKind, options: LockOptions): LockLine {
+export type LockKind = keyof typeof MARKERS;
+
+export function lockLine(path: string, kind: LockKind, options: LockOptions): LockLine {
   const { id = processId(), drainMs = DRAIN_MS } = options;
   return {
     containerParents: Number(checkFlag('removeWhenEmpty', options.removeWhenEmpty)),
-    isRevocable: true,
+    resignsOn: 'revoke',
     kind,
     lockPath: path,
     drainMs: checkInteger('drainMs', drainMs, 0),
@@ -75,13 +77,13 @@ export abstract class Lock {
   /** @internal */
   protected readonly internals: Internals;
   readonly #state: ClusterState;
-  readonly #path: string;
+  readonly #settings: RunSettings;
 
   /** @internal */
-  constructor(state: ClusterState, path: string) {
+  constructor(state: ClusterState, { lockPath: path, drainMs }: LockLine) {
     this.internals = internalsOf(state);
     this.#state = state;
-    this.#path = path;
+    this.#settings = { path, drainMs };
   }
 
   /** Waits for the lock. Without `timeoutMs`, it does so through outages and expired sessions. */
@@ -89,7 +91,7 @@ export abstract class Lock {
     const { signal, timeoutMs } = checkOptions(options, ['timeoutMs', 'signal']);
     const hold = await (timeoutMs === undefined ? this.take(signal) : this.tryAcquire(options));
     if (hold) return hold;
-    const path = this.#path;
+    const { path } = this.#settings;
     throw new LockTimeoutError(`The lock ${path} was still taken after ${timeoutMs} ms`, { path });
   }
 
@@ -102,35 +104,18 @@ export abstract class Lock {
     const [attempt, timeUp] = [new Lifetime([signal]), new Lifetime()];
     if (checkInteger('timeoutMs', timeoutMs, 0) === 0) timeUp.end(null);
     const limitMs = timeoutMs || this.internals.operationTimeoutMs;
-    const outage$ = timer(limitMs).pipe(
-      switchMap(() => {
-        timeUp.end(null);
-        return this.#state.connection$;
-      }),
-      filter((connection) => connection === 'suspended' || connection === 'lost'),
-    );
-    const watching = outage$.subscribe(() => {
-      const path = this.#path;
-      const message = `No server answered within ${limitMs} ms whether the lock ${path} is free`;
-      attempt.end(new ConnectionError(message, { path }));
-    });
-    return this.take(attempt, timeUp).finally(() => watching.unsubscribe());
+    const { path } = this.#settings;
+    const cancel = endInOutage(this.#state, attempt, path, limitMs, () => timeUp.end(null));
+    return this.take(attempt, timeUp).finally(cancel);
   }
 
   /**
-   * Runs `work` under the lock, and releases it. If the lock was lost before `work` ended, this
-   * rejects with the reason, as the work may not have been alone.
+   * Runs `work` under the lock, and releases it. `close` waits for the work. If its signal aborted
+   * before it ended, this rejects with the reason, as the work was cut short or may not have been alone.
    */
   async run<T>(work: (hold: Hold) => T | Promise<T>, options?: AcquireOptions): Promise<T> {
     checkFunction('work', work);
-    const hold = await this.acquire(options);
-    try {
-      const result = await work(hold);
-      if (!hold.isClosed && !hold.isHeld) throw hold.signal.reason;
-      return result;
-    } finally {
-      await hold.release();
-    }
+    return runUnder(this.internals, await this.acquire(options), this.#settings, work);
   }
 
   /** Who holds the lock and who waits, in order of arrival. It includes other clients' nodes. */
@@ -147,7 +132,7 @@ export class QueuedLock extends Lock {
 
   /** @internal */
   constructor(state: ClusterState, line: LockLine) {
-    super(state, line.lockPath);
+    super(state, line);
     this.#state = state;
     this.#line = line;
   }
@@ -176,10 +161,10 @@ export function holdTicket(
     until,
     async (ticket) => {
       countDirectory(internals, line, ticket.path);
-      if (!(await ticket.tryForTurn(timeUp, until))) return void (await ticket.leave());
+      if (!(await ticket.tryForTurn(timeUp, until))) return void (await ticket.release());
       const term = await ticket.nextTerm(until);
-      const hold = new Hold(internals, ticket, term, line.drainMs);
-      publishHold(internals, term, hold, line.lockPath, askedAt, { kind: line.kind });
+      const hold = new Hold(internals, term, line.drainMs);
+      announce(term, 'lock', hold, line.lockPath, askedAt, { kind: line.kind });
       return hold;
     },
     true,

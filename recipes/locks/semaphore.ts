@@ -7,21 +7,22 @@ import {
   type ClusterState,
   type Ender,
   firstValue,
+  type Hold,
   type Lifetime,
   normalizePath,
   type WaitOptions,
   withLifetime,
 } from '../../lib/index.js';
 import { inArrivalOrder, type Line } from '../tickets/line.js';
-import { type HoldKind, type Participant, readSemaphore } from '../tickets/participants.js';
+import { type Participant, readSemaphore } from '../tickets/participants.js';
 import { type Ticket, withTicket } from '../tickets/ticket.js';
-import type { Hold } from './hold.js';
 import {
   holdTicket,
   Lock,
   LOCK_OPTIONS,
-  lockLine,
+  type LockKind,
   type LockLine,
+  lockLine,
   type LockOptions,
 } from './lock.js';
 
@@ -41,20 +42,17 @@ export class Semaphore extends Lock {
 
   constructor(state: ClusterState, path: string, options: SemaphoreOptions) {
     path = normalizePath(path);
-    super(state, path);
-    this.#state = state;
-    const permits = checkInteger(
-      'permits',
-      checkOptions(options, ['permits', ...LOCK_OPTIONS]).permits,
-      1,
-    );
-    const line = (name: string, kind: HoldKind): LockLine => ({
+    const { permits, removeWhenEmpty } = checkOptions(options, ['permits', ...LOCK_OPTIONS]);
+    const line = (name: string, kind: LockKind): LockLine => ({
       ...lockLine(childPath(path, name), kind, options),
       lockPath: path,
-      containerParents: options.removeWhenEmpty ? 2 : 0,
+      containerParents: removeWhenEmpty ? 2 : 0,
     });
+    const leases = { permits: checkInteger('permits', permits, 1), ...line('leases', 'permit') };
+    super(state, leases);
+    this.#state = state;
     this.#gate = line('locks', 'mutex');
-    this.#leases = { permits, ...line('leases', 'permit') };
+    this.#leases = leases;
   }
 
   async participants(options: WaitOptions = {}): Promise<Participant[]> {
@@ -71,7 +69,7 @@ export class Semaphore extends Lock {
             holdTicket(this.internals, this.#leases, admitted, timeUp, askedAt),
           )
         : undefined;
-      await gate.leave().catch(async (error: unknown) => {
+      await gate.release().catch(async (error: unknown) => {
         await hold?.release();
         throw error;
       });

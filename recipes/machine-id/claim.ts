@@ -6,13 +6,13 @@ import {
   mapInBulk,
   type Report,
 } from '../../lib/index.js';
+import { CheckedClock } from './checked-clock.js';
 import { CosIdCounter } from './cosid-counter.js';
 import { ClockSkewError, MachineIdOverflowError } from './errors.js';
 import type { Instance } from './instance.js';
 import type { SnowflakeLayout } from './layout.js';
 import type { LocalStateStorage } from './local-state.js';
 import type { Namespace } from './namespace.js';
-import { ServerClock } from './server-clock.js';
 import { belongsTo, claimed, isAvailable, released, reservationEnd, type Slot } from './slot.js';
 import { Watermark } from './watermark.js';
 
@@ -35,7 +35,7 @@ export interface Won {
  * wider range, which takes n claimants some n log n requests in all.
  */
 export class Claim {
-  readonly clock: ServerClock;
+  readonly clock: CheckedClock;
   readonly watermark: Watermark;
   readonly #cosid: CosIdCounter | undefined;
   readonly #incarnation = randomUUID();
@@ -53,7 +53,7 @@ export class Claim {
     localState: LocalStateStorage | undefined,
     private readonly report: Report,
   ) {
-    this.clock = new ServerClock(namespace.state, `${namespace.path}/clock`);
+    this.clock = new CheckedClock(namespace.state, `${namespace.path}/clock`);
     this.watermark = new Watermark(localState, namespace.name, instance, report);
     if (namespace.cosidCounter)
       this.#cosid = new CosIdCounter(namespace, namespace.cosidCounter, report);

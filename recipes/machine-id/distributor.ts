@@ -1,4 +1,3 @@
-import { noop } from 'rxjs';
 import {
   abortable,
   checkOptions,
@@ -85,7 +84,8 @@ export class MachineIdDistributor extends Resource {
     const machine = await taking.finally(() => this.#claims.delete(key));
     this.#machines.set(key, machine);
     // A lost one stays known, so that `guard` can say that it is lost.
-    machine.lifetime.onEnd(() => machine.isClosed && this.#machines.delete(key));
+    const isGivenBack = (): boolean => machine.isClosed || this.lifetime.isOver;
+    machine.lifetime.onEnd(() => isGivenBack() && this.#machines.delete(key));
     return machine;
   }
 
@@ -128,13 +128,6 @@ export class MachineIdDistributor extends Resource {
   /** Every id that was ever given out, in order. `free` is judged by this host's clock. */
   async list(namespace: string, options: WaitOptions = {}): Promise<MachineIdHolder[]> {
     return listHolders(this.#namespace(namespace), checkOptions(options, ['signal']).signal);
-  }
-
-  protected override async shutDown(): Promise<void> {
-    const machines = [...this.#machines.values()].map((machine) => machine.close());
-    const late = [...this.#claims.values()].map((claim) => claim.then((won) => won.close(), noop));
-    this.#machines.clear();
-    await Promise.all([...machines, ...late]);
   }
 
   #require(namespace: string, instance: Instance): Machine {

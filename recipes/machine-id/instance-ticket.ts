@@ -1,14 +1,14 @@
-import { EMPTY, switchMap } from 'rxjs';
 import {
   internalsOf,
+  type Lifetime,
   NO_DATA,
-  retryUntilEnded,
-  timer,
+  type Owner,
   whenEnded,
   withLifetime,
 } from '../../lib/index.js';
+import { afterTimeouts } from '../support/outages.js';
 import { exclusiveLine, type Line } from '../tickets/line.js';
-import { Ticket, withTicket } from '../tickets/ticket.js';
+import { stayInLine, Ticket, withTicket } from '../tickets/ticket.js';
 import { InstanceInUseError } from './errors.js';
 import { type Instance, isAnonymous } from './instance.js';
 import type { Namespace } from './namespace.js';
@@ -32,17 +32,10 @@ export function asOnlyInstance<T>(
   const line = lineOf(namespace, instance);
   return withTicket(internals, line, signal, (ticket) =>
     withLifetime([signal, ticket.signal], async (scope) => {
-      // The time starts anew at each connection, as a restarted ensemble renews all sessions.
-      const deadline = namespace.state.connection$
-        .pipe(
-          switchMap(() =>
-            internals.session.isConnected ? timer(2 * internals.session.timeoutMs) : EMPTY,
-          ),
-        )
-        .subscribe(() => {
-          const message = `Another live process is the instance ${instance.instanceId}`;
-          scope.end(new InstanceInUseError(message, { path: line.path }));
-        });
+      const deadline = afterTimeouts(namespace.state, 2, () => Promise.resolve()).subscribe(() => {
+        const message = `Another live process is the instance ${instance.instanceId}`;
+        scope.end(new InstanceInUseError(message, { path: line.path }));
+      });
       await ticket.waitForTurn(scope.signal).finally(() => deadline.unsubscribe());
       return claim(ticket, scope.signal);
     }),
@@ -50,18 +43,20 @@ export function asOnlyInstance<T>(
 }
 
 /** Keeps a ticket in the instance's line across sessions until `done`, so that twins stay out. */
-export async function keepTicket(
+export function keepTicket(
   namespace: Namespace,
   instance: Instance,
   first: Ticket,
-  done: AbortSignal,
-  report: (error: Error) => void,
+  done: Lifetime,
+  { lifetime, scope, report }: Owner,
 ): Promise<void> {
   const rejoin = (): Promise<Ticket> =>
     Ticket.join(internalsOf(namespace.state), lineOf(namespace, instance), done, true);
-  for (let ticket: Ticket | undefined = first; ticket;) {
-    await whenEnded(ticket.signal, done);
-    await ticket.leave();
-    ticket = await retryUntilEnded(rejoin, report, done).catch(() => undefined);
-  }
+  // The ticket outlasts its machine while the slot is released, and may then find the client closed.
+  const owner: Owner = {
+    lifetime,
+    scope,
+    report: (error) => void (lifetime.isOver || report(error)),
+  };
+  return stayInLine(owner, done, rejoin, whenEnded, first);
 }

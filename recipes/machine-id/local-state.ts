@@ -4,8 +4,8 @@ import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { checkNonEmpty } from '../../lib/index.js';
 import { wholeNumber } from '../support/json.js';
+import { versioned } from '../support/versioned.js';
 import { type Instance, keyOf } from './instance.js';
-import { versioned } from './stored-format.js';
 
 /** What an instance remembers of its last run. It can raise a floor, but never grants an id. */
 export interface LocalState {
@@ -16,7 +16,7 @@ export interface LocalState {
   readonly lastSeenAt: number;
 }
 
-const localStateFormat = versioned<LocalState>({
+const localStateFormat = versioned<LocalState>('v', {
   machineId: wholeNumber(),
   reservedUntil: wholeNumber(),
   lastSeenAt: wholeNumber(),

@@ -46,7 +46,7 @@ const OPTIONS = [
   'signal',
 ] as const;
 
-/** @internal Claims a machine id that renews itself. Whoever ends `owner` must also close it. */
+/** @internal Claims a machine id that renews itself. */
 export async function takeMachineId(
   owner: Owner & { readonly state: ClusterState; readonly root: string },
   name: string,

@@ -33,7 +33,7 @@ export class Machine extends Resource {
   readonly #incarnation: string;
   readonly #stamper: Stamper;
   /** Ends when the slot is lost or has been released. Until then the ticket keeps twins out. */
-  readonly #tenure: Lifetime;
+  readonly #tenure = new Lifetime();
   readonly #keepingTicket: Promise<void>;
   #renewalFailure: Error | undefined;
 
@@ -51,11 +51,11 @@ export class Machine extends Resource {
     this.#stamper.reservedUntil = slot.reservedUntil;
     watermark.report = this.report;
     const internals = internalsOf(namespace.state);
-    this.lifetime.onEnd(internals.holding('machine-id', namespace.path, id));
-    this.#tenure = new Lifetime([internals.lifetime]);
+    this.lifetime.onEnd(internals.session.holding('machine-id', namespace.path, id));
     this.#keepingTicket = internals.inBackground(
-      keepTicket(namespace, instance, ticket, this.#tenure.signal, this.report),
+      keepTicket(namespace, instance, ticket, this.#tenure, this),
     );
+    this.lifetime.onEnd(() => void this.scope.track(this.#giveBack()));
     namespace.state
       .watchNode(path)
       .pipe(takeUntil(this.lifetime.ended$))
@@ -68,7 +68,7 @@ export class Machine extends Resource {
   /** @internal The machine renews nothing until it is told to. */
   static take(owner: Owner, claim: Claim, abort: AbortSignal | undefined): Promise<Machine> {
     const { namespace, instance, layout, clock } = claim;
-    return withLifetime([abort, owner.lifetime], async ({ signal }) => {
+    const taking = withLifetime([abort, owner.lifetime], async ({ signal }) => {
       await namespace.agreeOn(layout, signal);
       await clock.check('both', signal);
       return asOnlyInstance(
@@ -82,6 +82,8 @@ export class Machine extends Resource {
       await internalsOf(namespace.state).linger(claim.undo().catch(() => {}));
       throw error;
     });
+    void owner.scope.track(Promise.allSettled([taking]));
+    return taking;
   }
 
   /** Aborts once the id is lost for good, or closed. An outage alone does not abort it. */
@@ -159,7 +161,7 @@ export class Machine extends Resource {
   }
 
   /** Ids have stopped by now. In an outage it returns, and the slot is released on reconnecting. */
-  protected override shutDown(): Promise<void> {
+  #giveBack(): Promise<void> {
     if (this.#tenure.isOver) return this.#keepingTicket;
     // If ZooKeeper stays out of reach, the reservation ends by itself.
     const releasing = this.#release()
@@ -185,8 +187,9 @@ export class Machine extends Resource {
   #checkHolder(slot: Slot | undefined): void {
     if (slot?.incarnation === this.#incarnation) return;
     const fate = slot?.instanceId ? `was taken by ${slot.instanceId}` : 'was evicted';
-    this.lifetime.end(this.#lostError(slot ? fate : 'has vanished from ZooKeeper'));
+    const error = this.#lostError(slot ? fate : 'has vanished from ZooKeeper');
     this.#tenure.end(null);
+    this.lifetime.end(error);
   }
 
   #lostError(what: string, cause?: unknown): MachineIdLostError {

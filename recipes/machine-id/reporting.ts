@@ -4,8 +4,8 @@ import { asError, checkFunction, ConnectionError, type Owner, shield } from '../
 export function reportingTo(onError: ((error: Error) => void) | undefined, owner: Owner): Owner {
   if (onError === undefined) return owner;
   checkFunction('onError', onError);
-  const { lifetime, report } = owner;
-  return { lifetime, report: (error) => shield(() => onError(asError(error)), report) };
+  const { lifetime, scope, report } = owner;
+  return { lifetime, scope, report: (error) => shield(() => onError(asError(error)), report) };
 }
 
 /** A renewal that keeps failing alike is reported once. An outage shows on `connection$` instead. */

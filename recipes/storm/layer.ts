@@ -1,23 +1,14 @@
 import { type Observable, takeUntil } from 'rxjs';
 import type * as v from 'valibot';
-import {
-  childPath,
-  type Closeable,
-  type ClusterState,
-  internalsOf,
-  Resource,
-  whenEnded,
-} from '../../lib/index.js';
+import { childPath, type ClusterState, internalsOf, Resource } from '../../lib/index.js';
 import { Collection, type CollectionOptions } from '../collections/collection.js';
 import { Directory } from '../collections/directory.js';
 import { ownParser } from '../collections/record-codec.js';
 
-/** What the parts of one `StormClusterState` share, and what its `close` has to undo. */
+/** What the parts of one `StormClusterState` share. It is the owner of all that it has opened. */
 export class Layer extends Resource {
   readonly root: string;
   readonly #state: ClusterState;
-  readonly #started = new Set<Pick<Closeable, 'close'>>();
-  readonly #draining = new WeakSet<object>();
 
   constructor(state: ClusterState, root: string) {
     super(internalsOf(state), 'The StormClusterState');
@@ -55,38 +46,7 @@ export class Layer extends Resource {
     return source(this.#state).pipe(takeUntil(this.lifetime.ended$));
   }
 
-  /** Has `close` close it, unless it has ended by then. */
-  adopt(started: Pick<Closeable, 'close'>, ended: Promise<unknown>): void {
-    const forget = (): unknown => this.#started.delete(started);
-    this.#started.add(started);
-    ended.then(() => started.close()).then(forget, forget);
-  }
-
-  /** Adopts something whose tasks may still write to the layer while it closes. */
-  adoptDraining(started: Resource): void {
-    this.#draining.add(started);
-    this.adopt(started, whenEnded(started.lifetime));
-  }
-
-  async drainAndClose(): Promise<void> {
-    const draining = [...this.#started].filter((started) => this.#draining.has(started));
-    try {
-      if (draining.length > 0) await finishAll(draining.map((started) => started.close()));
-    } finally {
-      await this.close();
-    }
-  }
-
   protected override shutDown(): Promise<void> {
-    return finishAll([
-      ...[...this.#started].map((started) => started.close()),
-      internalsOf(this.#state).releaseKept(this),
-    ]);
+    return internalsOf(this.#state).releaseKept(this);
   }
-}
-
-/** Waits for all, and only then throws the first failure. */
-async function finishAll(steps: Promise<unknown>[]): Promise<void> {
-  await Promise.allSettled(steps);
-  await Promise.all(steps);
 }

@@ -1,20 +1,19 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { lastValueFrom, noop, type Observable } from 'rxjs';
+import type { Observable } from 'rxjs';
 import type * as v from 'valibot';
 import {
   checkOptions,
   childPath,
-  Closeable,
+  type CloseOptions,
   ClusterState,
   CONNECT_OPTIONS,
   type ConnectOptions,
   type FenceOptions,
+  type Hold,
   normalizePath,
   ofValues,
   refuse,
   type WaitOptions,
-  whenEnded,
-  withLifetime,
 } from '../../lib/index.js';
 import { Collection, type CollectionOptions } from '../collections/collection.js';
 import { ownParser } from '../collections/record-codec.js';
@@ -22,12 +21,11 @@ import { retryTransaction } from '../collections/retry-transaction.js';
 import type { Transaction } from '../collections/transaction.js';
 import { type LatchOptions, LeaderLatch } from '../leader/leader-latch.js';
 import { readParticipants, watchLeader } from '../leader/participants.js';
-import type { Hold } from '../locks/hold.js';
 import { DEFAULT_ROOT } from '../machine-id/distributor.js';
 import { listHolders, type MachineIdHolder } from '../machine-id/holders.js';
+import type { Machine } from '../machine-id/machine.js';
 import { type MachineIdOptions, takeMachineId } from '../machine-id/machine-id.js';
 import { Namespace } from '../machine-id/namespace.js';
-import type { Machine } from '../machine-id/machine.js';
 import { encodeName } from '../support/names.js';
 import { Partitioner, type PartitionerOptions } from '../work/partitions/partitioner.js';
 import { WorkQueue, type WorkQueueOptions } from '../work/queue/work-queue.js';
@@ -38,8 +36,14 @@ import { ComponentErrors } from './component-errors.js';
 import { checkFormat } from './format-marker.js';
 import { Layer } from './layer.js';
 import { ProfileRequests } from './profile-requests.js';
-import type { Assignment, Credentials, LogConfig, Nimbus, Supervisor } from './records.js';
-import { schemas } from './records.js';
+import {
+  type Assignment,
+  type Credentials,
+  type LogConfig,
+  type Nimbus,
+  schemas,
+  type Supervisor,
+} from './records.js';
 import { removeTopology } from './remove-topology.js';
 import { Topologies } from './topologies.js';
 import { WorkerHeartbeats } from './worker-heartbeats.js';
@@ -60,7 +64,7 @@ export interface StormOptions extends WaitOptions {
  * await storm.collection('jobs').set('nightly', { hour: 3 });
  * ```
  */
-export class StormClusterState extends Closeable {
+export class StormClusterState implements AsyncDisposable {
   /** The connection underneath, for watches and recipes. */
   readonly state: ClusterState;
   readonly root: string;
@@ -83,7 +87,6 @@ export class StormClusterState extends Closeable {
   #ownsState = false;
 
   private constructor(state: ClusterState, root: string) {
-    super();
     const layer = (this.#layer = new Layer(state, root));
     const own = <T>(
       name: string,
@@ -191,13 +194,11 @@ export class StormClusterState extends Closeable {
   /** Joins the election of this name, and resolves once in line. */
   async leaderLatch(name: string, options: LatchOptions & WaitOptions = {}): Promise<LeaderLatch> {
     const { signal, ...latchOptions } = checkOptions(options, ['id', 'drainMs', 'signal']);
-    const latch = new LeaderLatch(this.#layer.state, this.#latchPath(name), latchOptions);
-    this.#layer.adopt(latch, lastValueFrom(latch.leadership$));
-    await latch.start({ signal }).catch(async (error: unknown) => {
-      await latch.close();
-      throw error;
-    });
-    return latch;
+    const layer = this.#layer;
+    return started(
+      new LeaderLatch(layer.state, this.#latchPath(name), latchOptions, layer),
+      signal,
+    );
   }
 
   /** The id of an election's leader, without joining it. */
@@ -212,20 +213,13 @@ export class StormClusterState extends Closeable {
   /** Joins the partitioner of this name, and resolves once it is a member. */
   async partitioner(name: string, options: PartitionerOptions & WaitOptions): Promise<Partitioner> {
     const { signal, ...own } = checkOptions(options, ['partitions', 'id', 'drainMs', 'signal']);
-    const partitioner = new Partitioner(this.#layer.state, this.#pathOf('partitioners', name), own);
-    this.#layer.adoptDraining(partitioner);
-    await partitioner.start({ signal }).catch(async (error: unknown) => {
-      await partitioner.close();
-      throw error;
-    });
-    return partitioner;
+    const path = this.#pathOf('partitioners', name);
+    return started(new Partitioner(this.#layer.state, path, own, this.#layer), signal);
   }
 
-  /** Opens the queue of this name. Keep the result: each call makes an object that lasts until `close`. */
+  /** Opens the queue of this name. That sends nothing, and one that is dropped needs no `close`. */
   workQueue(name: string, options?: WorkQueueOptions): WorkQueue {
-    const queue = new WorkQueue(this.#layer.state, this.#pathOf('queues', name), options);
-    this.#layer.adoptDraining(queue);
-    return queue;
+    return new WorkQueue(this.#layer.state, this.#pathOf('queues', name), options, this.#layer);
   }
 
   /** Has one run of `key` complete, among all callers of the job of this name. */
@@ -235,24 +229,12 @@ export class StormClusterState extends Closeable {
     work: (hold: Hold) => unknown,
     options: RunOnceOptions = {},
   ): Promise<boolean> {
-    const { state, lifetime } = this.#layer;
-    checkOptions(options, ['rememberMs', 'id', 'signal']);
-    return withLifetime([options.signal, lifetime], ({ signal }) =>
-      runOnce(state, this.#pathOf('jobs', name), key, work, { ...options, signal }),
-    );
+    return runOnce(this.#layer.state, this.#pathOf('jobs', name), key, work, options, this.#layer);
   }
 
   /** Takes a machine id that no other live instance of the namespace has, and keeps renewing it. */
   async machineId(namespace: string, options: MachineIdOptions = {}): Promise<Machine> {
-    const layer = this.#layer;
-    const claim = takeMachineId(layer, namespace, options);
-    // Adopted while it is still being claimed, so that `close` misses none.
-    const close = (): Promise<void> => claim.then((machine) => machine.close(), noop);
-    layer.adopt(
-      { close },
-      claim.then((machine) => whenEnded(machine.signal)),
-    );
-    return claim;
+    return takeMachineId(this.#layer, namespace, options);
   }
 
   /** Who has which id of the namespace, in order. `free` is judged by this host's clock. */
@@ -275,11 +257,16 @@ export class StormClusterState extends Closeable {
     await removeTopology(this.#layer.state, { folder, records }, options);
   }
 
-  /** Drains its partitioners and queues, then ends its latches, machine ids, ephemeral records and watches. */
-  protected async shutDown(): Promise<void> {
-    await this.#layer
-      .drainAndClose()
-      .finally(() => (this.#ownsState ? this.state.close() : undefined));
+  /**
+   * Starts nothing new, waits for the callbacks that are running, and then gives up its latches,
+   * partitions, items, machine ids and ephemeral records. After `connect`, it closes the client too.
+   */
+  close(options?: CloseOptions): Promise<void> {
+    return (this.#ownsState ? this.state : this.#layer).close(options);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 
   #latchPath(name: string): string {
@@ -289,4 +276,15 @@ export class StormClusterState extends Closeable {
   #pathOf(kind: string, name: string): string {
     return childPath(this.#layer.ownPath(kind), encodeName(name));
   }
+}
+
+async function started<T extends LeaderLatch | Partitioner>(
+  recipe: T,
+  signal: AbortSignal | undefined,
+): Promise<T> {
+  await recipe.start({ signal }).catch(async (error: unknown) => {
+    await recipe.close();
+    throw error;
+  });
+  return recipe;
 }

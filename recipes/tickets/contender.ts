@@ -1,6 +1,5 @@
-import type { Notifier } from '../../lib/index.js';
+import type { NodeGuard, Notifier } from '../../lib/index.js';
 import { isReader } from './line.js';
-import type { NodeGuard } from './node-guard.js';
 
 /** One of this session's tickets, as its roster sees it. */
 export interface Member {
@@ -8,8 +7,8 @@ export interface Member {
   readonly lookAhead: number;
   readonly changed: Notifier;
   deleted(): void;
-  /** Somebody has written to its node, which now holds `data`. */
-  rewritten(data: Buffer): void;
+  /** Its node has been read. */
+  seen(): void;
   failed(error: unknown): void;
 }
 

@@ -24,12 +24,6 @@ export class TooManyLocksError extends ClusterStateError {
   readonly code = 'TOO_MANY_LOCKS';
 }
 
-/** Why a term or a hold ended: `requestResignation`, or Curator's `Revoker`, asked for that. */
-export class ResignationRequestedError extends ClusterStateError {
-  override name = 'ResignationRequestedError';
-  readonly code = 'RESIGNATION_REQUESTED';
-}
-
 /** The leader or holder was asked to step down, and has not done so in time. */
 export class ResignationTimeoutError extends ClusterStateError {
   override name = 'ResignationTimeoutError';

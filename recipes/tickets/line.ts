@@ -21,12 +21,9 @@ export interface Line {
    * have two at its front. See docs/compatibility.md.
    */
   readonly containerParents?: number;
-  /** Whether writing `REVOKE` to a ticket asks its owner to step down. */
-  readonly isRevocable?: boolean;
+  /** How a holder is asked to step down: by `REVOKE` in its ticket, or by a node beside that. */
+  readonly resignsOn?: 'revoke' | 'request';
 }
-
-/** What Curator's `Revoker` writes to a lock's node. */
-export const REVOKE = Buffer.from('__REVOKE__');
 
 /** A line with Curator's names. A ticket waits for all ahead; a reader, for all but readers. */
 export function exclusiveLine(path: string, marker: string, data: Buffer): Line {

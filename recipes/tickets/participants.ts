@@ -2,22 +2,22 @@ import {
   baseName,
   childPath,
   type ClusterState,
+  type HoldKind,
   mapInBulk,
   NoAuthError,
+  REVOKE,
   type WaitOptions,
 } from '../../lib/index.js';
 import { isBucket } from './keys.js';
-import { inArrivalOrder, isReader, keyInTicket, REVOKE } from './line.js';
+import { inArrivalOrder, isReader, keyInTicket } from './line.js';
 import { requestPathOf } from './resignation-request.js';
-
-export type HoldKind = 'mutex' | 'read' | 'write' | 'permit';
 
 /** One node in the line of a lock or latch. An ACL may hide all but its path, kind and place. */
 export interface Participant {
   /** Empty if it is hidden, or if a request to resign has replaced it. */
   readonly id: string;
   /** `'other'` is a numbered ephemeral node with a name that no known lock writes. */
-  readonly kind: HoldKind | 'latch' | 'other';
+  readonly kind: Exclude<HoldKind, 'custom'> | 'latch' | 'other';
   /** Whether it is this one's turn. Its process may not know yet, or may have given up already. */
   readonly holds: boolean;
   readonly isAskedToResign: boolean;

@@ -38,7 +38,7 @@ export function watchForRequest(
       if (isThere) onRequest();
     };
     const lookInBackground = (): void => void internals.inBackground(look());
-    stopListening = internals.listen(path, 'data', lookInBackground);
+    stopListening = session.listen(path, 'data', lookInBackground);
     lookInBackground();
   });
   return () => {

@@ -1,26 +1,30 @@
 import { filter } from 'rxjs';
 import {
   BadVersionError,
+  baseName,
   checkInteger,
   checkOptions,
   type ClusterState,
+  DRAIN_MS,
   firstValue,
   ignoring,
   internalsOf,
   InvalidOptionError,
+  Lifetime,
   mapInBulk,
   NodeExistsError,
   NoNodeError,
   normalizePath,
   OutcomeUnknownError,
+  parentPath,
+  REVOKE,
   sleep,
   type WaitOptions,
   withLifetime,
 } from '../../lib/index.js';
-import { DRAIN_MS } from './defaults.js';
+import { throughOutages } from '../support/outages.js';
 import { ResignationTimeoutError } from './errors.js';
 import { placeOfKey } from './keys.js';
-import { REVOKE } from './line.js';
 import { type Participant, readAnyLine, readLine } from './participants.js';
 import { requestPathOf } from './resignation-request.js';
 
@@ -89,23 +93,42 @@ export async function requestResignation(
   return holders;
 }
 
-/** A request that somebody else has made does as well as our own, and is theirs to remove. */
+/**
+ * Somebody else's request does as well as our own, and is theirs to remove. So ours is made whenever
+ * there is none, also after another caller has given up or this session has expired.
+ */
 async function whileAsking(
   state: ClusterState,
   leader: Participant,
   signal: AbortSignal | undefined,
   wait: () => Promise<void>,
 ): Promise<void> {
-  const internals = internalsOf(state);
-  // Curator takes any child for a participant, and its data for an id.
-  const request = await state
-    .create(requestPathOf(leader.path), leader.id, { mode: 'ephemeral', signal })
-    .catch(ignoring(NodeExistsError));
-  const { session } = internals;
+  const path = requestPathOf(leader.path);
+  let hasAsked = false;
+  const ask = async (signal: AbortSignal | undefined): Promise<void> => {
+    // Curator takes any child for a participant, and its data for an id.
+    const options = { mode: 'ephemeral', signal } as const;
+    const made = await state.create(path, leader.id, options).catch(ignoring(NodeExistsError));
+    hasAsked ||= made !== undefined;
+  };
+  await ask(signal);
+  const asking = new Lifetime([signal]);
+  const keepAsking = async (): Promise<never> => {
+    for (;;) {
+      await firstValue(state.watchChildren(parentPath(path)).pipe(filter(lacksRequest)), asking);
+      await throughOutages(() => ask(asking.signal), asking);
+    }
+  };
+  // A listing, because an ACL may hide another's request.
+  const lacksRequest = (names: string[]): boolean =>
+    names.includes(baseName(leader.path)) && !names.includes(baseName(path));
+  const repeating = keepAsking();
   try {
-    await wait();
+    await Promise.race([wait(), repeating]);
   } finally {
-    if (request) await internals.linger(session.deleteNode(request));
+    asking.end(null);
+    await repeating.catch(() => {});
+    if (hasAsked) await state.releaseEphemeralNode(path);
   }
 }
 

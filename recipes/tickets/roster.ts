@@ -4,13 +4,13 @@ import {
   type Internals,
   type Listing,
   NoAuthError,
+  NodeGuard,
   type Session,
   type Stat,
 } from '../../lib/index.js';
 import { Contender, type Member } from './contender.js';
 import { UnlistedNodeError } from './errors.js';
 import { inArrivalOrder, isReader, type Line, sequenceOf } from './line.js';
-import { NodeGuard } from './node-guard.js';
 
 /** Curator downgrades a write lock by adding a reader in the writer's place, ahead of the waiters. */
 const MAY_DOWNGRADE = '__WRIT__';
@@ -136,12 +136,9 @@ export class Roster {
   /** Watches one node until it goes, or the roster closes. */
   guard(contender: Contender): void {
     const path = childPath(this.line.path, contender.name);
-    contender.guard ??= new NodeGuard(this.internals, this.session, path, {
+    contender.guard ??= new NodeGuard(this.session, path, {
       seen: (stat, data) => {
-        if (stat?.version && data) {
-          contender.rewrittenTo = data;
-          contender.member?.rewritten(data);
-        }
+        if (stat?.version) contender.rewrittenTo = data;
         this.#see(contender, stat);
       },
       gone: () => this.remove(contender),
@@ -169,7 +166,7 @@ export class Roster {
   watchChildren(contender: Contender): boolean {
     this.#needChildWatch.add(contender);
     if (!this.#stopChildWatch) {
-      this.#stopChildWatch = this.internals.listen(this.line.path, 'children', () => this.list());
+      this.#stopChildWatch = this.session.listen(this.line.path, 'children', () => this.list());
       this.#hasChildWatch = false;
       this.list();
     }
@@ -284,6 +281,7 @@ export class Roster {
     contender.czxid ??= stat?.czxid;
     contender.isHidden ||= !stat;
     if (!stat) this.watchChildren(contender);
+    contender.member?.seen();
     contender.notify();
   }
 

@@ -4,71 +4,59 @@ import {
   childPath,
   ClosedError,
   type Ender,
+  HeldNode,
   type Internals,
-  Lifetime,
+  type Lifetime,
   MAX_INT32,
   NoNodeError,
-  Notifier,
-  type Session,
-  SessionLostError,
+  type Owner,
+  retryUntilEnded,
+  REVOKE,
+  type Term,
   throwIfEnded,
   type TicketNode,
 } from '../../lib/index.js';
 import type { Contender, Member } from './contender.js';
-import { ResignationRequestedError, SequenceOverflowError } from './errors.js';
-import { type Line, REVOKE, sequenceOf } from './line.js';
+import { SequenceOverflowError } from './errors.js';
+import { type Line, sequenceOf } from './line.js';
 import { watchForRequest } from './resignation-request.js';
 import { Roster } from './roster.js';
-import { Term } from './term.js';
 
-/**
- * A place in a line: an ephemeral sequential node of one session. It ends when it leaves, is
- * deleted, is asked to resign, loses its session, or cannot follow the line. Only `leave` deletes
- * its node.
- */
-export class Ticket extends Lifetime {
-  readonly path: string;
+/** A place in a line: an ephemeral sequential node. It also ends if it cannot follow the line. */
+export class Ticket extends HeldNode {
   readonly #internals: Internals;
   readonly #line: Line;
-  readonly #session: Session;
   readonly #roster: Roster;
   readonly #member: Member;
   readonly #own: Contender;
-  readonly #changed = new Notifier();
-  readonly #left = new Lifetime();
   #followed: Contender[] = [];
   #hasTurn = false;
-  /** Reading `reason` instead would make an error at each routine ending. */
-  #mustResign = false;
-  #token: bigint | undefined;
-  #leaving: Promise<void> | undefined;
+  #needsToken = false;
 
   private constructor(internals: Internals, line: Line, { session, path, stat }: TicketNode) {
-    super([session.lifetime]);
+    super(session, path, stat?.czxid);
     this.#internals = internals;
     this.#line = line;
-    this.#session = session;
-    this.path = path;
-    this.#token = stat?.czxid;
     this.#roster = Roster.open(internals, session, line);
     this.#member = {
       lookAhead: line.standsBy ? 2 : (line.permits ?? 1),
-      changed: this.#changed,
-      deleted: () => this.endLazily(() => new NoNodeError(`Somebody deleted ${path}`, { path })),
-      rewritten: (data) => this.#resignIfRevoked(data),
+      changed: this.changed,
+      deleted: () => this.markDeleted(),
+      seen: () => this.#learnOfOwnNode(),
       failed: (error) => {
         // A holder needs only to hear of its own node.
         if (!this.#hasTurn || !this.#own.guard || this.#own.isHidden) this.end(error);
       },
     };
     this.#own = this.#roster.enrol(baseName(path), this.#member, stat?.czxid);
-    this.onEnd(() => {
+    this.presence.onEnd(() => {
       this.#follow([]);
       this.#roster.close();
-      session.lease.unwant(this);
     });
-    // After a lost reply, another ticket of this session may have been watching the node already.
-    if (this.#own.rewrittenTo) this.#resignIfRevoked(this.#own.rewrittenTo);
+  }
+
+  protected override get isWatched(): boolean {
+    return this.#own.guard?.isCurrent === true;
   }
 
   /** Unless it `outlastsOutages`, it gives up at `operationTimeoutMs`. */
@@ -88,35 +76,22 @@ export class Ticket extends Lifetime {
         prefix: childPath(path, line.newName()),
         data,
         containerParents,
-        until: until instanceof Lifetime ? until : undefined,
-        signal: until instanceof Lifetime ? undefined : until,
+        until,
         outlastsOutages,
         lists,
       });
       ticket = new Ticket(internals, line, node);
       await ticket.#arrive(node, until);
       if (!ticket.isOver) ticket.#roster.guard(ticket.#own);
+      // After a lost reply, another ticket of this session may have been watching the node already.
+      ticket.#learnOfOwnNode();
       return ticket;
     } catch (error) {
-      await ticket?.leave();
+      await ticket?.release();
       throw error;
     } finally {
       roster.close();
     }
-  }
-
-  /** Whether it ended against its owner's will, so that queueing again makes sense. */
-  get wasLost(): boolean {
-    const { reason } = this;
-    return reason instanceof NoNodeError || reason instanceof SessionLostError || this.mustResign;
-  }
-
-  get mustResign(): boolean {
-    return this.#mustResign;
-  }
-
-  get hasLeft(): boolean {
-    return this.#leaving !== undefined;
   }
 
   async waitForTurn(...enders: Ender[]): Promise<void> {
@@ -125,73 +100,40 @@ export class Ticket extends Lifetime {
 
   /** Resolves false once `timeUp` has ended and the server has shown that others are still ahead. */
   async tryForTurn(timeUp: Lifetime | undefined, ...enders: Ender[]): Promise<boolean> {
-    const stopListening = timeUp?.onEnd(() => this.#changed.notify());
+    const stopListening = timeUp?.onEnd(() => this.changed.notify());
     try {
       for (;;) {
         throwIfEnded(...enders, this);
         const standing = this.#hasTurn ? 'turn' : this.#assess();
         if (standing === 'turn') return true;
         if (standing === 'blocked' && timeUp?.isOver) return false;
-        await this.#changed.wait(this, ...enders);
+        await this.changed.wait(this, ...enders);
       }
     } finally {
       stopListening?.();
     }
   }
 
-  /** For a ticket whose turn it is: waits until node and lease are both known to be good. */
-  async nextTerm(...enders: Ender[]): Promise<Term> {
-    const { lease } = this.#session;
-    throwIfEnded(...enders, this);
-    lease.want(this);
-    for (let isRenewed = false; ;) {
-      this.#token ??= this.#own.czxid;
-      if (this.#token === undefined && this.#own.isHidden) {
-        const { path } = this;
-        const message = `The reply to creating ${path} was lost, and an ACL hides its token`;
-        this.end(new NoNodeError(message, { path }));
-      }
-      throwIfEnded(...enders, this);
-      if (this.#token === undefined || !this.#own.guard?.isCurrent) {
-        await this.#changed.wait(this, ...enders);
-      } else if (lease.isComfortable || (isRenewed && lease.remainingMs > 0)) {
-        return new Term(this.#session, this, this.#token);
-      } else {
-        isRenewed = await lease.nextRenewal(this, ...enders);
-      }
-    }
+  protected override async remove(): Promise<void> {
+    await super.remove();
+    this.#roster.remove(this.#own);
   }
 
-  /** Ends any term at once, and only then deletes the node. In an outage, that happens later. */
-  leave(): Promise<void> {
-    const { path } = this.#line;
-    this.endLazily(() => new ClosedError(`Released ${path}`, { path }));
-    this.#leaving ??= this.#internals.linger(
-      this.#session.deleteNode(this.path).then(() => this.#roster.remove(this.#own)),
-    );
-    this.#left.end(null);
-    return this.#leaving;
+  /** A request to resign is the node's state, so a cut cannot lose it, and it goes with the node. */
+  #learnOfOwnNode(): void {
+    const { czxid, rewrittenTo, isHidden } = this.#own;
+    if (this.#line.resignsOn === 'revoke' && rewrittenTo?.equals(REVOKE)) this.resign();
+    this.token ??= czxid;
+    if (this.token !== undefined || !isHidden || !this.#needsToken) return;
+    const { path } = this;
+    const message = `The reply to creating ${path} was lost, and an ACL hides its token`;
+    this.end(new NoNodeError(message, { path }));
   }
 
-  onLeave(listener: () => void): void {
-    this.#left.onEnd(listener);
-  }
-
-  /** For a latch whose turn it is. A lock is asked by `REVOKE`. */
-  resignOnRequest(): void {
-    this.onEnd(watchForRequest(this.#internals, this.#session, this.path, () => this.#resign()));
-  }
-
-  /** The request is the node's state, so a cut cannot lose it, and it goes with the node. */
-  #resignIfRevoked(data: Buffer): void {
-    if (this.#line.isRevocable && data.equals(REVOKE)) this.#resign();
-  }
-
-  #resign(): void {
-    if (this.isOver) return;
-    const { path } = this.#line;
-    this.#mustResign = true;
-    this.end(new ResignationRequestedError(`Was asked to give up ${path}`, { path }));
+  override nextTerm(until?: Ender): Promise<Term> {
+    this.#needsToken = true;
+    this.#learnOfOwnNode();
+    return super.nextTerm(until);
   }
 
   async #arrive({ listing: pipelined }: TicketNode, until: Ender): Promise<void> {
@@ -205,7 +147,7 @@ export class Ticket extends Lifetime {
     if (!listing?.names.includes(name)) return;
     // Alone in line, the last change of children is no older than our node, and older than any that
     // comes after us. Where the create's reply had no Stat, that saves a round trip.
-    if (listing.names.length === 1) this.#token ??= listing.stat.pzxid;
+    if (listing.names.length === 1) this.token ??= listing.stat.pzxid;
     this.#roster.learn(listing);
   }
 
@@ -221,9 +163,12 @@ export class Ticket extends Lifetime {
       if (!knowsAll) return 'unknown';
       if (!own.isHidden) roster.unwatchChildren(own);
       this.#hasTurn = true;
+      if (this.#line.resignsOn === 'request') {
+        this.onEnd(watchForRequest(this.#internals, this.session, this.path, () => this.resign()));
+      }
       return 'turn';
     }
-    if (standsBy && knowsAll && ahead.length === 1) this.#session.lease.want(this);
+    if (standsBy && knowsAll && ahead.length === 1) this.session.lease.want(this);
     // Any holder's release frees a permit, and one watch on the directory covers them all.
     const watched = permits > 1 ? ahead.filter(({ name }) => !name.startsWith('_c_')) : ahead;
     const isCurrent = permits === 1 || roster.watchChildren(own);
@@ -252,8 +197,44 @@ export async function withTicket<T>(
       return await use(ticket);
     } catch (error) {
       const { wasLost } = ticket;
-      await ticket.leave();
+      await ticket.release();
       if (!wasLost) throw error;
     }
   }
+}
+
+/**
+ * Keeps a place in a line until `until` ends, which also ends the ticket. Each ticket is released
+ * when `serve` has ended, and another follows. A failure is reported, and tried again after a pause.
+ * It rejects only if the last release fails while the owner is closing, which is for `close` to tell.
+ */
+export async function stayInLine(
+  owner: Owner,
+  until: Lifetime,
+  join: () => Promise<Ticket>,
+  serve: (ticket: Ticket) => Promise<void>,
+  first?: Ticket,
+): Promise<void> {
+  let latest = first;
+  const serveOne = async (): Promise<void> => {
+    const ticket = (latest = first ?? (await join()));
+    first = undefined;
+    ticket.onEnd(until.onEnd(() => ticket.end(until.reason)));
+    try {
+      await serve(ticket);
+    } catch (error) {
+      if (!ticket.wasLost && !(error instanceof ClosedError)) throw error;
+    } finally {
+      await ticket.release();
+    }
+  };
+  while (!until.isOver) {
+    await retryUntilEnded(serveOne, owner.report, until).catch((error: unknown) => {
+      if (!until.isOver) owner.report(error);
+    });
+  }
+  await latest?.release().catch((error: unknown) => {
+    if (owner.scope.closing.isOver) throw error;
+    owner.report(error);
+  });
 }

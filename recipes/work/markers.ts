@@ -2,21 +2,26 @@ import * as v from 'valibot';
 import {
   childPath,
   type ClusterState,
+  type Hold,
   ignoreRace,
   ignoring,
   internalsOf,
   InvalidDataError,
   mapInBulk,
-  type Stat,
 } from '../../lib/index.js';
-import type { Hold } from '../locks/hold.js';
+import type { LockOptions } from '../locks/lock.js';
 import { Mutex } from '../locks/mutex.js';
 import { wholeNumber } from '../support/json.js';
-import { FORMAT_VERSION, isOutage, parseRecord, throughOutages } from './support.js';
+import { isOutage, throughOutages } from '../support/outages.js';
+import { ServerClock } from '../support/server-clock.js';
+import { versioned } from '../support/versioned.js';
 
 const LONGEST_SWEEP_INTERVAL_MS = 3_600_000;
 
-const MARKER = v.object({ token: v.string(), rememberMs: wholeNumber(1) });
+const MARKER = versioned<{ token: string; rememberMs: number }>('version', {
+  token: v.string(),
+  rememberMs: wholeNumber(1),
+});
 
 interface Marker {
   readonly token: string;
@@ -35,9 +40,9 @@ export class Markers {
   ) {}
 
   /** Its directory is a container, or each key would leave one behind. */
-  lock(name: string, id?: string): Mutex {
-    const options = { id, removeWhenEmpty: true };
-    return new Mutex(this.state, childPath(this.path, `locks/${name}`), options);
+  lock(name: string, options?: LockOptions): Mutex {
+    const path = childPath(this.path, `locks/${name}`);
+    return new Mutex(this.state, path, { ...options, removeWhenEmpty: true });
   }
 
   runningPath(name: string): string {
@@ -52,7 +57,7 @@ export class Markers {
   /** Resolves once the hold's marker is stored. An abort ends only the wait for an outage to pass. */
   async commit(name: string, hold: Hold, rememberMs: number): Promise<void> {
     const token = String(hold.token);
-    const data = JSON.stringify({ version: FORMAT_VERSION, token, rememberMs });
+    const data = MARKER.encode({ token, rememberMs });
     const path = this.#pathOf(name);
     await throughOutages(async () => {
       try {
@@ -94,14 +99,13 @@ export class Markers {
     const path = this.#pathOf(name);
     const node = await internalsOf(this.state).getNodeEventually(path, this.signal);
     if (!node) return undefined;
-    const { token, rememberMs } = parseRecord(MARKER, node.data, path);
+    const { token, rememberMs } = MARKER.decode(node.data, path);
     return { token, expiresAt: node.stat.mtime + rememberMs, version: node.stat.version };
   }
 
-  async #serverTime(): Promise<number> {
-    const { state, signal } = this;
-    const touch = (): Promise<Stat> => state.setData(childPath(this.path, 'clock'), '', { signal });
-    return (await throughOutages(touch, signal)).mtime;
+  #serverTime(): Promise<number> {
+    const clock = new ServerClock(this.state, childPath(this.path, 'clock'));
+    return throughOutages(() => clock.read(this.signal), this.signal);
   }
 
   #pathOf(name: string): string {

@@ -2,13 +2,13 @@ import { filter } from 'rxjs';
 import {
   type ClusterState,
   firstValue,
+  type Hold,
   ignoring,
   internalsOf,
   NodeExistsError,
   withLifetime,
 } from '../../lib/index.js';
-import type { Hold } from '../locks/hold.js';
-import { throughOutages } from './support.js';
+import { throughOutages } from '../support/outages.js';
 
 /**
  * Adds an ephemeral node of a fixed name to a hold, and waits for another runner's to go first.
@@ -31,5 +31,7 @@ export async function addRunningNode(
       await firstValue(state.watchNode(path).pipe(filter((node) => !node)), signal);
     }
   });
-  hold.onRelease(() => void internalsOf(state).inBackground(state.releaseEphemeralNode(path)));
+  const release = (): Promise<void> =>
+    internalsOf(state).inBackground(state.releaseEphemeralNode(path));
+  hold.term.node.presence.onEnd(() => void hold.scope.track(release()));
 }

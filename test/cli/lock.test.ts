@@ -4,7 +4,7 @@ import { Mutex, ReadWriteLock, requestResignation } from 'zk-cluster-state';
 import { cli, onTerminal, start } from '../support/command.js';
 import { address, afterTest, connect, connectViaProxy, scratchFolder } from '../support/context.js';
 import { isRunning } from '../support/processes.js';
-import { quiesce, track, until } from '../support/waiting.js';
+import { faultLasts, quiesce, track, until } from '../support/waiting.js';
 
 /** Reports each signal and survives it. It exits with 3 after a line of input. */
 const STUBBORN = [
@@ -104,6 +104,18 @@ describe('the command lock', () => {
     await request.promise;
     assert.equal((await wrapper.ended).code, 76);
     assert.equal(wrapper.stderr, 'zk-cluster-state: Was asked to give up /lock\n');
+  });
+
+  it('keeps its lease while the command drains for longer than the session timeout', async () => {
+    const wrapper = start(['lock', '/lock', '--session-timeout', '2s', '--', ...STUBBORN]);
+    const pid = await pidOf(wrapper);
+    const request = requestResignation(state, '/lock');
+    await wrapper.shows(/SIGTERM/);
+    await faultLasts(2500);
+    assert.equal(isRunning(pid), true);
+    wrapper.child.stdin.write('\n');
+    await request;
+    assert.equal((await wrapper.ended).code, 76);
   });
 
   it('kills what the command has started, once the time to drain is over', async () => {

@@ -127,7 +127,10 @@ describe('ClusterState', () => {
     const stuck = state.update('/u', () => new Promise(() => {}), {
       signal: AbortSignal.timeout(50),
     });
-    await Promise.all([assert.rejects(stuck), state.update('/u', () => 'next')]);
+    await Promise.all([
+      assert.rejects(stuck, { name: 'TimeoutError' }),
+      state.update('/u', () => 'next'),
+    ]);
     assert.equal(text(await state.getData('/u')), 'next');
   });
 

@@ -39,7 +39,7 @@ describe('OpenTelemetry', () => {
     const { state, proxy } = await connectViaProxy({ sessionTimeoutMs: T });
     await proxy.loseReply({ operation: 'getData' });
     await state.getData('/private');
-    await assert.rejects(state.setData('/private', '', { version: 3 }));
+    await assert.rejects(state.setData('/private', '', { version: 3 }), { code: 'NO_NODE' });
     await new Mutex(state, '/private-lock').run(() => {});
     const shards = closing(new Partitioner(state, '/private-shards', { partitions: 2 }));
     await shards.start();
@@ -86,7 +86,7 @@ describe('OpenTelemetry', () => {
     await state.setData('/untraced', '');
     const parent = await trace.getTracer('test').startActiveSpan('request', async (span) => {
       await state.getData('/traced');
-      await assert.rejects(state.create('/untraced'));
+      await assert.rejects(state.create('/untraced'), { code: 'NODE_EXISTS' });
       return span.end() ?? span.spanContext().spanId;
     });
     const hold = await new Mutex(state, '/lock').acquire();

@@ -94,7 +94,7 @@ describe('GroupMember', () => {
     const starting = a.start({ signal: abort.signal });
     await reaches(state, 'suspended');
     abort.abort();
-    await assert.rejects(starting);
+    await assert.rejects(starting, { name: 'AbortError' });
     assert.deepEqual(await other.getChildren('/group'), ['a']);
     await a.close();
     await proxy.heal();
@@ -284,7 +284,9 @@ describe('ServiceDiscovery', () => {
     await proxy.refuse();
     await reaches(state, 'suspended');
     const abort = new AbortController();
-    const aborted = assert.rejects(a.update({ port: 82 }, { signal: abort.signal }));
+    const aborted = assert.rejects(a.update({ port: 82 }, { signal: abort.signal }), {
+      name: 'AbortError',
+    });
     const updating = a.update({ payload: 'blue' });
     abort.abort();
     await proxy.expireSession();
@@ -302,7 +304,7 @@ describe('ServiceDiscovery', () => {
     const registering = discovery.register({ name: 'api', id: 'a' }, { signal: abort.signal });
     await reaches(state, 'suspended');
     abort.abort();
-    await assert.rejects(registering);
+    await assert.rejects(registering, { name: 'AbortError' });
     assert.equal(ids(await reader.instances('api')), 'a,b');
     await proxy.heal();
     await untilEqual(async () => ids(await reader.instances('api')), 'b');

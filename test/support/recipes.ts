@@ -1,5 +1,6 @@
 import { LeaderLatch, StormClusterState } from 'zk-cluster-state';
 import { closing, connect } from './context.js';
+import { reaches } from './waiting.js';
 
 export async function joinLatch(state, id, path = '/leader') {
   const latch = closing(new LeaderLatch(state, path, { id }));
@@ -9,6 +10,13 @@ export async function joinLatch(state, id, path = '/leader') {
 
 export async function openStorm(state?) {
   return closing(await StormClusterState.open(state ?? (await connect())));
+}
+
+/** Ends a client so that it gives nothing back, and its session after it. */
+export async function crash(state, proxy) {
+  await Promise.all([reaches(state, 'suspended'), proxy.refuse()]);
+  await state.close();
+  await proxy.expireSession();
 }
 
 export async function frontTicket(state, path) {

@@ -6,8 +6,8 @@ import {
   Notifier,
   withLifetime,
 } from '../../../lib/index.js';
+import { throughOutages } from '../../support/outages.js';
 import type { Ticket } from '../../tickets/ticket.js';
-import { throughOutages } from '../support.js';
 import { assign } from './assignment.js';
 import { memberIds } from './membership.js';
 import { decodePlan, encodePlan, membersPath, planPath } from './plan.js';
@@ -27,7 +27,9 @@ export async function balance(
   return withLifetime([ticket], async (leading: Lifetime) => {
     const { signal } = leading;
     // No lease is needed: a plan from a stale leader could only cause needless moves.
-    const fence = hasTransactions ? { token: 0n, signal, ...session.fenceOn(ticket) } : undefined;
+    const fence = hasTransactions
+      ? { token: 0n, signal, ...session.fenceOn(ticket.fencedNodes) }
+      : undefined;
     const rebalance = async (): Promise<void> => {
       const members = memberIds(await state.getChildren(membersPath(path), { signal }));
       const replan = (old: Buffer | undefined): Buffer | undefined => {
@@ -36,7 +38,7 @@ export async function balance(
           : { partitions: seed(), assignment: new Map<string, string>() };
         const next = encodePlan({
           partitions,
-          assignment: assign(partitions, members, assignment),
+          assignment: assign(path, partitions, members, assignment),
         });
         return old?.equals(next) ? undefined : next;
       };

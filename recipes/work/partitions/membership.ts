@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { filter, map, merge, NEVER, type Observable, switchMap } from 'rxjs';
+import { filter, map, merge } from 'rxjs';
 import {
   baseName,
   type ClusterState,
@@ -8,9 +8,9 @@ import {
   type Lifetime,
   NO_DATA,
   quote,
-  timer,
 } from '../../../lib/index.js';
 import { decodeName, encodeName } from '../../support/names.js';
+import { afterTimeouts } from '../../support/outages.js';
 import { inArrivalOrder } from '../../tickets/line.js';
 import { Ticket } from '../../tickets/ticket.js';
 import { DuplicateMemberError } from '../errors.js';
@@ -22,8 +22,8 @@ const MEMBER = /^(.+)-[0-9a-f]{32}-\d{10}$/s;
 /** The server looks for expired sessions only once a tick, which is at most half a timeout. */
 const TIMEOUTS_UNTIL_EXPIRY = 1.5;
 
-/** Each client's living members. A namesake among them is not worth waiting for. */
-const ownNames = new WeakMap<ClusterState, Set<string>>();
+/** One client's living members. A namesake among them is not worth waiting for. */
+class OwnMembers extends Set<string> {}
 
 function idOf(name: string): string | undefined {
   const encoded = MEMBER.exec(name)?.[1];
@@ -68,37 +68,21 @@ export async function joinMembers(
     throw new DuplicateMemberError(`${path} already has a member ${quote(id)}`, { path });
   };
   try {
-    const own = ownNames.get(state) ?? new Set<string>();
-    ownNames.set(state, own.add(baseName(ticket.path)));
+    const own = internals.singleton(OwnMembers).add(baseName(ticket.path));
     ticket.onEnd(() => own.delete(baseName(ticket.path)));
     const rival = rivalIn(await state.getChildren(directory, { signal: until.signal }));
     if (rival === undefined) return ticket;
     if (own.has(rival)) duplicate();
     const isAlone = (names: string[]): boolean => rivalIn(names) === undefined;
     const unrivalled$ = state.watchChildren(directory).pipe(filter(isAlone));
-    const verdict$ = listAfterExpiry(state, directory).pipe(
+    const list = (): Promise<string[]> => state.sync().then(() => state.getChildren(directory));
+    const verdict$ = afterTimeouts(state, TIMEOUTS_UNTIL_EXPIRY, list).pipe(
       map((names) => isAlone(names) || duplicate()),
     );
     await firstValue(merge(unrivalled$, verdict$), until, ticket);
     return ticket;
   } catch (error) {
-    await ticket.leave();
+    await ticket.release();
     throw error;
   }
-}
-
-/**
- * Lists the directory once every session that was dead at the start has expired. An outage starts
- * the wait again, because a new quorum leader gives all sessions a fresh timeout.
- */
-function listAfterExpiry(state: ClusterState, directory: string): Observable<string[]> {
-  const waitMs = TIMEOUTS_UNTIL_EXPIRY * internalsOf(state).session.timeoutMs;
-  const list = (): Promise<string[]> => state.sync().then(() => state.getChildren(directory));
-  return state.connection$.pipe(
-    switchMap((connection) =>
-      connection === 'connected' || connection === 'reconnected'
-        ? timer(waitMs).pipe(switchMap(list))
-        : NEVER,
-    ),
-  );
 }

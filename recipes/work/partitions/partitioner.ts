@@ -1,37 +1,38 @@
 import { randomUUID } from 'node:crypto';
 import { type Observable, takeUntil } from 'rxjs';
 import {
-  checkFunction,
   checkInteger,
   checkNonEmpty,
   checkOptions,
   type ClusterState,
   type Data,
+  DRAIN_MS,
   FencedError,
   internalsOf,
   InvalidOptionError,
-  Lifetime,
+  type Lifetime,
   normalizePath,
   ofValues,
   OutcomeUnknownError,
+  type Owner,
   quote,
   Resource,
   retryUntilEnded,
   type WaitOptions,
   whenEnded,
-  withLifetime,
 } from '../../../lib/index.js';
-import type { Ticket } from '../../tickets/ticket.js';
+import { throughOutages } from '../../support/outages.js';
+import { Starter } from '../../support/starter.js';
+import { Task } from '../../support/supervisor.js';
+import { processId } from '../../tickets/defaults.js';
+import { stayInLine, type Ticket } from '../../tickets/ticket.js';
 import { PartitionMismatchError } from '../errors.js';
-import { DRAIN_MS, processId } from '../../tickets/defaults.js';
-import { throughOutages } from '../support.js';
 import { balance } from './balancer.js';
 import { joinMembers, memberPrefix } from './membership.js';
-import { type Ownership, OwnerTask, type Tenure } from './owner-task.js';
 import { watchOwners } from './owners.js';
 import { checkPartitions, partitionFor, type Partitions } from './partition-list.js';
 import { decodePlan, encodePlan, type Plan, planPath } from './plan.js';
-import { Share } from './share.js';
+import { type Member, type Ownership, type OwnerTask, Share } from './share.js';
 
 /** What an assignment adds to the stored plan, for each partition. */
 const ASSIGNMENT_BYTES = 16;
@@ -41,7 +42,7 @@ export interface PartitionerOptions {
   partitions: Partitions;
   /** It must be unique among the members. Default `<hostname>:<pid>:<random>`. */
   id?: string;
-  /** How long a partition that is to move waits for its tasks to end. Default 20,000. */
+  /** How long a partition waits for its tasks to end, on a move or `close`. Default 20,000. */
   drainMs?: number;
 }
 
@@ -59,25 +60,35 @@ export class Partitioner extends Resource {
   readonly id: string;
   readonly path: string;
   readonly #state: ClusterState;
-  readonly #member: { id: string; prefix: string };
-  readonly #drainMs: number;
+  readonly #member: Member & { prefix: string };
   readonly #tasks = new Set<OwnerTask>();
-  readonly #tenures = new Set<Tenure>();
+  readonly #starter: Starter;
   #seed: readonly string[];
   #plan: Plan | undefined;
   #share: Share | undefined;
-  #starting: Promise<void> | undefined;
-  #serving: Promise<void> | undefined;
 
-  constructor(state: ClusterState, path: string, options: PartitionerOptions) {
-    super(internalsOf(state), `The partitioner on ${path}`, path);
+  constructor(
+    state: ClusterState,
+    path: string,
+    options: PartitionerOptions,
+    /** @internal */ owner: Owner = internalsOf(state),
+  ) {
+    super(owner, `The partitioner on ${path}`, path);
     checkOptions(options, ['partitions', 'id', 'drainMs']);
-    const { id = `${processId()}:${randomUUID().slice(0, 8)}` } = options;
+    const { id = `${processId()}:${randomUUID().slice(0, 8)}`, drainMs = DRAIN_MS } = options;
     this.id = checkNonEmpty('id', id);
-    this.#member = { id, prefix: memberPrefix(id) };
     this.path = normalizePath(path);
     this.#state = state;
-    this.#drainMs = checkInteger('drainMs', options.drainMs ?? DRAIN_MS, 0);
+    this.#starter = new Starter(state, this, this.path);
+    this.#member = {
+      internals: internalsOf(state),
+      owner: this,
+      path: this.path,
+      id,
+      prefix: memberPrefix(id),
+      drainMs: checkInteger('drainMs', drainMs, 0),
+      tasks: this.#tasks,
+    };
     this.#seed = this.#check(options.partitions);
   }
 
@@ -92,8 +103,7 @@ export class Partitioner extends Resource {
 
   /** Computed at each read. A partition leaves it before anybody else can own it. */
   get owned(): ReadonlySet<string> {
-    const current = [...this.#tenures].filter((tenure) => !tenure.isOver);
-    return new Set(current.map(({ partition }) => partition));
+    return new Set(this.#share?.owned);
   }
 
   /** Who holds each partition's lock, now and after each change. It needs no `start`. */
@@ -107,19 +117,18 @@ export class Partitioner extends Resource {
   }
 
   /** Resolves once it is a member. From then on, it rejoins by itself whenever it must. */
-  async start(options: WaitOptions = {}): Promise<void> {
-    const { signal } = checkOptions(options, ['signal']);
-    this.lifetime.throwIfOver();
-    this.#starting ??= withLifetime([signal, this.lifetime], async (scope) => {
-      await this.#loadPlan(scope.signal);
-      const ticket = await joinMembers(this.#state, this.path, this.#member, scope, false);
+  start(options: WaitOptions = {}): Promise<void> {
+    const { closing } = this.scope;
+    const join = (until: Lifetime, outlastsOutages: boolean): Promise<Ticket> =>
+      joinMembers(this.#state, this.path, this.#member, until, outlastsOutages);
+    const rejoin = (): Promise<Ticket> => throughOutages(() => join(closing, true), closing);
+    const serve = (ticket: Ticket): Promise<void> => this.#serveAsMember(ticket);
+    return this.#starter.start(options, async (until) => {
+      await this.#loadPlan(until.signal);
+      const first = await join(until, false);
       this.#inBackground(() => this.#followPlan(), this.lifetime);
-      this.#serving = this.#serve(ticket);
-    }).catch((error: unknown) => {
-      this.#starting = undefined;
-      throw error;
+      void this.scope.track(stayInLine(this, closing, rejoin, serve, first));
     });
-    await this.#starting;
   }
 
   /**
@@ -127,13 +136,9 @@ export class Partitioner extends Resource {
    * runs again after a pause. The partition stays owned when the task returns.
    */
   whileOwner(task: (ownership: Ownership) => unknown): OwnerTask {
-    checkFunction('task', task);
-    this.lifetime.throwIfOver();
-    const ownerTask = new OwnerTask(this, task);
-    this.#tasks.add(ownerTask);
-    ownerTask.lifetime.onEnd(() => this.#tasks.delete(ownerTask));
-    for (const tenure of this.#tenures) ownerTask.runDuring(tenure);
-    return ownerTask;
+    const started = new Task(this, this.#tasks, task);
+    this.#share?.start(started);
+    return started;
   }
 
   /** Replaces the stored partitions, for all members. Those that remain move only for balance. */
@@ -148,15 +153,9 @@ export class Partitioner extends Resource {
     await this.#state.update(planPath(this.path), replace, { signal });
     this.#seed = names;
     // The watch may lag, and `partitionFor` must not. After a failure here, the watch catches up.
-    if (!this.#serving) return;
+    if (!this.#share) return;
     const reading = this.#state.getData(planPath(this.path), { signal });
     await reading.then((data) => this.#follow(data)).catch(() => {});
-  }
-
-  /** Leaves the members, and releases each partition when its tasks have ended, or after `drainMs`. */
-  protected override async shutDown(): Promise<void> {
-    await this.#starting?.catch(() => {});
-    await this.#serving;
   }
 
   #check(partitions: Partitions): readonly string[] {
@@ -197,37 +196,16 @@ export class Partitioner extends Resource {
     this.#share?.follow(this.#plan);
   }
 
-  async #serve(first: Ticket): Promise<void> {
-    const { lifetime, report } = this;
-    const rejoin = (): Promise<Ticket> =>
-      throughOutages(
-        () => joinMembers(this.#state, this.path, this.#member, lifetime, true),
-        lifetime,
-      );
-    try {
-      for (let ticket = first; ; ticket = await retryUntilEnded(rejoin, report, lifetime)) {
-        await this.#serveAsMember(ticket);
-      }
-    } catch (error) {
-      if (!lifetime.isOver) report(error);
-    }
-  }
-
   async #serveAsMember(ticket: Ticket): Promise<void> {
-    const { path, id, report } = this;
-    const membership = new Lifetime([this.lifetime, ticket]);
-    const onTenure = (tenure: Tenure): void => {
-      this.#tenures.add(tenure);
-      tenure.onEnd(() => this.#tenures.delete(tenure));
-      for (const task of this.#tasks) task.runDuring(tenure);
-    };
-    const settings = { path, id, drainMs: this.#drainMs, report, onTenure };
-    const share = (this.#share = new Share(internalsOf(this.#state), membership, settings));
+    const share = (this.#share = new Share(this.#member, ticket));
     if (this.#plan) share.follow(this.#plan);
-    this.#inBackground(() => balance(this.#state, path, ticket, () => this.partitions), membership);
-    await whenEnded(membership);
+    this.#inBackground(
+      () => balance(this.#state, this.path, ticket, () => this.partitions),
+      ticket,
+    );
+    await whenEnded(ticket);
     // Leaving first lets the successors queue up while the tasks drain.
-    await Promise.all([ticket.leave().catch(report), share.released()]);
+    await Promise.allSettled([ticket.release(), share.released()]);
   }
 
   #inBackground(work: () => Promise<unknown>, until: Lifetime): void {

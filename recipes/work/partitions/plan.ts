@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { childPath } from '../../../lib/index.js';
 import { wholeNumber } from '../../support/json.js';
-import { FORMAT_VERSION, parseRecord } from '../support.js';
+import { versioned } from '../../support/versioned.js';
 
 /** Which partitions there are, and who is meant to own them. Only its lock makes one the owner. */
 export interface Plan {
@@ -9,7 +9,11 @@ export interface Plan {
   readonly assignment: ReadonlyMap<string, string>;
 }
 
-const STORED_PLAN = v.object({
+const STORED_PLAN = versioned<{
+  partitions: readonly string[];
+  members: string[];
+  assignment: number[];
+}>('version', {
   partitions: v.pipe(v.array(v.string()), v.minLength(1)),
   members: v.array(v.string()),
   /** For each partition, an index into `members`, or -1. */
@@ -25,11 +29,11 @@ export function encodePlan({ partitions, assignment }: Plan): Buffer {
   const members = [...new Set(owners)].filter((member) => member !== undefined).sort();
   const indexes = new Map<unknown, number>(members.map((member, index) => [member, index]));
   const stored = { partitions, members, assignment: owners.map((id) => indexes.get(id) ?? -1) };
-  return Buffer.from(JSON.stringify({ version: FORMAT_VERSION, ...stored }));
+  return Buffer.from(STORED_PLAN.encode(stored));
 }
 
 export function decodePlan(data: Buffer, path: string): Plan {
-  const { partitions, members, assignment } = parseRecord(STORED_PLAN, data, planPath(path));
+  const { partitions, members, assignment } = STORED_PLAN.decode(data, planPath(path));
   const pairs = partitions.flatMap((partition, index) => {
     const member = members[assignment[index] ?? -1];
     return member === undefined ? [] : [[partition, member] as const];

@@ -1,109 +1,127 @@
-import { performance } from 'node:perf_hooks';
 import {
+  announce,
   childPath,
   ClosedError,
   DataTooLargeError,
   type Internals,
   Lifetime,
+  type Owner,
   quote,
-  type Report,
-  retryUntilEnded,
   sleep,
-  whenEnded,
   WriteOrder,
 } from '../../../lib/index.js';
 import { encodeName } from '../../support/names.js';
+import { Supervisor, type Task } from '../../support/supervisor.js';
 import { exclusiveLine } from '../../tickets/line.js';
-import { publishOwnership } from '../../tickets/telemetry.js';
-import { type Ticket, withTicket } from '../../tickets/ticket.js';
-import { drain } from '../support.js';
-import { Tenure } from './owner-task.js';
+import { Ticket } from '../../tickets/ticket.js';
 import { locksPath, type Plan } from './plan.js';
 
-export interface ShareSettings {
+/** One unbroken stretch of owning a partition. Pass it whole as the `fence` of a write. */
+export interface Ownership {
+  readonly partition: string;
+  /** Greater than that of every earlier owner of this partition. */
+  readonly token: bigint;
+  /** Aborts when the partition is to move, and on loss before anybody else can own it. */
+  readonly signal: AbortSignal;
+}
+
+/** What `whileOwner` returns. Closing it aborts its runs, and drains them. */
+export type OwnerTask = Task<Ownership>;
+
+/** @internal */
+export interface Member {
+  readonly internals: Internals;
+  readonly owner: Owner;
   readonly path: string;
   readonly id: string;
   readonly drainMs: number;
-  readonly report: Report;
-  readonly onTenure: (tenure: Tenure) => void;
+  readonly tasks: ReadonlySet<OwnerTask>;
 }
 
-/** Holds the locks of the partitions that the plan gives to one member, while that is a member. */
+interface Assigned {
+  readonly until: Lifetime;
+  readonly supervisor: Supervisor<{ partition: string }>;
+}
+
+/** @internal Holds the locks of the partitions that the plan gives to one member, while that is a member. */
 export class Share {
-  readonly #assigned = new Map<string, Lifetime>();
-  readonly #holding = new Set<Promise<void>>();
+  readonly #assigned = new Map<string, Assigned>();
+  readonly #supervising = new Set<Promise<unknown>>();
   /** The partitions for whose locks the session has no room. They try again one at a time. */
   readonly #overflow = new WriteOrder();
 
   constructor(
-    private readonly internals: Internals,
+    private readonly member: Member,
     private readonly membership: Lifetime,
-    private readonly settings: ShareSettings,
   ) {}
 
+  get owned(): string[] {
+    return [...this.#assigned].flatMap(([name, { supervisor }]) => (supervisor.term ? [name] : []));
+  }
+
+  start(task: OwnerTask): void {
+    for (const { supervisor } of this.#assigned.values()) supervisor.start(task);
+  }
+
   follow({ assignment }: Plan): void {
-    const { path, id } = this.settings;
-    for (const [partition, assigned] of this.#assigned) {
+    const { path, id } = this.member;
+    for (const [partition, { until }] of this.#assigned) {
       if (assignment.get(partition) === id) continue;
       this.#assigned.delete(partition);
       const message = `Partition ${quote(partition)} of ${path} is no longer this member's`;
-      assigned.endLazily(() => new ClosedError(message, { path }));
+      until.endLazily(() => new ClosedError(message, { path }));
     }
     for (const [partition, member] of assignment) {
-      if (member !== id || this.#assigned.has(partition) || this.membership.isOver) continue;
-      const assigned = new Lifetime([this.membership]);
-      this.#assigned.set(partition, assigned);
-      const holding = this.#hold(partition, assigned).finally(() => this.#holding.delete(holding));
-      this.#holding.add(holding);
+      if (member === id && !this.#assigned.has(partition) && !this.membership.isOver) {
+        this.#supervise(partition);
+      }
     }
   }
 
   /** Once the membership has ended, resolves when every partition is drained and released. */
   async released(): Promise<void> {
-    await Promise.all(this.#holding);
+    await Promise.all(this.#supervising);
   }
 
-  async #hold(partition: string, assigned: Lifetime): Promise<void> {
-    const { path, id, report } = this.settings;
-    const lockPath = childPath(locksPath(path), encodeName(partition));
-    const line = { ...exclusiveLine(lockPath, 'lock-', Buffer.from(id)), isRevocable: true };
-    const hold = (onJoined?: () => void): Promise<DataTooLargeError> => {
-      const own = (ticket: Ticket): Promise<never> => {
-        onJoined?.();
-        return this.#own(partition, ticket, assigned);
-      };
-      return withTicket(this.internals, line, assigned, own, true).catch((error: unknown) => {
-        if (error instanceof DataTooLargeError) return error;
-        throw error;
-      });
-    };
-    const holdWhenItFits = async (): Promise<never> => {
-      const cause = await hold();
-      if (!this.#overflow.isBusy(path)) report(tooManyPartitions(path, cause));
-      for (;;) {
-        await this.#overflow.enqueue(path, async (letNextTry) => {
-          assigned.throwIfOver();
-          await hold(letNextTry);
-          await sleep(this.internals.session.timeoutMs / 2, assigned);
-        });
-      }
-    };
-    await retryUntilEnded(holdWhenItFits, report, assigned).catch((error: unknown) => {
-      if (!assigned.isOver) report(error);
+  #supervise(partition: string): void {
+    const { owner, path, drainMs, tasks } = this.member;
+    const until = new Lifetime([this.membership]);
+    const details = { partition };
+    const supervisor = new Supervisor({
+      owner,
+      path: childPath(locksPath(path), encodeName(partition)),
+      drainMs,
+      tasks,
+      details,
+      join: () => this.#join(partition, until),
+      onTerm: (term, since) => announce(term, 'partition', {}, path, since, details),
     });
+    this.#assigned.set(partition, { until, supervisor });
+    const forget = (): unknown => this.#supervising.delete(supervising);
+    const supervising = supervisor.supervise(until).then(forget, forget);
+    this.#supervising.add(supervising);
   }
 
-  /** A ticket that survives a lapse of the lease starts another tenure. */
-  async #own(partition: string, ticket: Ticket, assigned: Lifetime): Promise<never> {
-    let askedAt = performance.now();
-    await ticket.waitForTurn(assigned);
-    for (; ; askedAt = performance.now()) {
-      const tenure = new Tenure(partition, await ticket.nextTerm(assigned), assigned);
-      publishOwnership(this.internals, tenure, {}, this.settings.path, askedAt, { partition });
-      this.settings.onTenure(tenure);
-      await whenEnded(tenure);
-      await drain(this.internals, tenure.runs, this.settings.drainMs);
+  async #join(partition: string, until: Lifetime): Promise<Ticket> {
+    const { internals, owner, path, id } = this.member;
+    const lockPath = childPath(locksPath(path), encodeName(partition));
+    const line = exclusiveLine(lockPath, 'lock-', Buffer.from(id));
+    const join = (): Promise<Ticket | DataTooLargeError> =>
+      Ticket.join(internals, { resignsOn: 'revoke', ...line }, until, true).catch(
+        (error: unknown) => (error instanceof DataTooLargeError ? error : Promise.reject(error)),
+      );
+    let joined = await join();
+    if (joined instanceof Error && !this.#overflow.isBusy(path)) {
+      owner.report(tooManyPartitions(path, joined));
     }
+    while (joined instanceof Error) {
+      joined = await this.#overflow.enqueue(path, async () => {
+        const next = await join();
+        if (next instanceof Error) await sleep(internals.session.timeoutMs / 2, until);
+        return next;
+      });
+    }
+    return joined;
   }
 }
 

@@ -6,14 +6,14 @@ import {
   ignoring,
   type Lifetime,
   NoAuthError,
+  NodeGuard,
   Notifier,
   type Session,
   SessionLostError,
   throwIfEnded,
   type ZNode,
 } from '../../../lib/index.js';
-import { NodeGuard } from '../../tickets/node-guard.js';
-import { throughOutages } from '../support.js';
+import { throughOutages } from '../../support/outages.js';
 import { type Entry, ITEM_PREFIX, type QueueContext } from './layout.js';
 
 /** An older read is repeated: a claim on an item that has gone would cost a write. */
@@ -30,30 +30,17 @@ export class Backlog {
   /** Those that are being claimed, are held, are locked by others, or cannot be handled. */
   readonly #setAside = new Set<string>();
   readonly #skipped = new Set<string>();
-  readonly #guards = new Set<NodeGuard>();
   readonly #changed = new Notifier();
   #readAhead: { name: string; node: Promise<ZNode | undefined>; at: number } | undefined;
   #refreshing: Promise<void> | undefined;
   #isStale = true;
+  #stopListening: (() => void) | undefined;
   #misses = 0;
 
   constructor(
     private readonly queue: QueueContext,
     private readonly lifetime: Lifetime,
-  ) {
-    const stopListening = queue.internals.listen(queue.itemsPath, 'children', (notice) => {
-      if (notice === 'rearm') {
-        for (const name of this.#skipped) this.forget(name);
-        this.#skipped.clear();
-      }
-      this.#isStale = true;
-      this.#changed.notify();
-    });
-    lifetime.onEnd(() => {
-      stopListening();
-      for (const guard of this.#guards) guard.stop();
-    });
-  }
+  ) {}
 
   /** The entry is set aside until `forget`, `offer`, `offerWhenUnlocked` or `skip`. */
   async next(until: Ender): Promise<Entry> {
@@ -103,23 +90,44 @@ export class Backlog {
   offerWhenUnlocked({ name, lockPath }: Entry, session: Session): void {
     if (this.lifetime.isOver) return;
     const offer = (): void => {
-      this.#guards.delete(guard);
+      stopListening();
       this.offer(name);
     };
-    const listener = { seen: () => {}, gone: offer, failed: offer };
-    const guard = new NodeGuard(this.queue.internals, session, lockPath, listener);
-    this.#guards.add(guard);
+    const guard = new NodeGuard(session, lockPath, { seen: () => {}, gone: offer, failed: offer });
+    const stopListening = this.lifetime.onEnd(() => guard.stop());
   }
 
   /** Leaves an item to other consumers, until the next connection. */
   skip(name: string, reason: Error): void {
     this.#skipped.add(name);
+    this.#listen();
     this.queue.report(reason);
   }
 
   /** For new nodes that belong ahead of the known ones. */
   insert(names: readonly string[]): void {
     for (const name of names) if (!this.#setAside.has(name)) this.offer(name);
+  }
+
+  /** It stops once the listing is stale, so that a queue which was dropped unclosed can be collected. */
+  #listen(): void {
+    if (this.#stopListening ?? this.lifetime.isOver) return;
+    const { internals, itemsPath } = this.queue;
+    const unlisten = internals.session.listen(itemsPath, 'children', (notice) => {
+      if (notice === 'rearm') {
+        for (const name of this.#skipped) this.forget(name);
+        this.#skipped.clear();
+      }
+      if (this.#skipped.size === 0) this.#stopListening?.();
+      this.#isStale = true;
+      this.#changed.notify();
+    });
+    const leaveLifetime = this.lifetime.onEnd(unlisten);
+    this.#stopListening = () => {
+      unlisten();
+      leaveLifetime();
+      this.#stopListening = undefined;
+    };
   }
 
   #readWithNext(name: string): Promise<ZNode | undefined> {
@@ -153,6 +161,7 @@ export class Backlog {
     if (!listing) return throughOutages(() => state.mkdirs(itemsPath), lifetime);
     // The watch that this listing has left can only fire in a later turn.
     this.#isStale = false;
+    this.#listen();
     const items = listing.names.filter(
       (name) => name.startsWith(ITEM_PREFIX) && !this.#setAside.has(name),
     );

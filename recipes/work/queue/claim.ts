@@ -6,6 +6,8 @@ import {
   ClosedError,
   type Ender,
   FencedError,
+  type FencedNode,
+  HeldNode,
   ignoring,
   Lifetime,
   NoNodeError,
@@ -13,11 +15,10 @@ import {
   type Session,
   SessionLostError,
   sleep,
+  type Term,
   type TransactionOperation,
 } from '../../../lib/index.js';
-import { NodeGuard } from '../../tickets/node-guard.js';
-import { Term } from '../../tickets/term.js';
-import { isOutage, throughOutages } from '../support.js';
+import { isOutage, throughOutages } from '../../support/outages.js';
 import type { AckPool } from './ack-pool.js';
 import { deadLetterOf, type Entry, LOCK_VERSION, partOf, type QueueContext } from './layout.js';
 
@@ -42,9 +43,7 @@ export interface WorkItem extends AsyncDisposable {
 }
 
 /** @internal The lock on one item. It ends when it is settled or lost, and then removes its node. */
-export class Claim extends Lifetime {
-  /** Of the lock. */
-  readonly path: string;
+export class Claim extends HeldNode {
   /** Resolves once the lock has gone, with the name of the node that is left to be taken, if any. */
   readonly unlocked: Promise<string | undefined>;
   /** Whether `ack` or `nack` has been called, even in vain. */
@@ -57,59 +56,53 @@ export class Claim extends Lifetime {
 
   constructor(
     private readonly queue: QueueContext,
-    private readonly session: Session,
+    session: Session,
     private readonly entry: Entry,
-    private readonly token: bigint,
+    token: bigint,
   ) {
-    super([session.lifetime]);
-    this.path = entry.lockPath;
+    super(session, entry.lockPath, token);
     this.#attempt = entry.stat.version + 1;
     this.unlocked = new Promise((resolve) => (this.#resolveUnlocked = resolve));
-    const guard = new NodeGuard(queue.internals, session, this.path, {
-      seen: () => {},
-      gone: () => this.end(new NoNodeError(`Somebody deleted ${this.path}`, { path: this.path })),
-      failed: (error) => this.end(error),
-    });
-    session.lease.want(this);
-    this.onEnd(() => {
-      guard.stop();
-      session.lease.unwant(this);
-      void Promise.resolve().then(() => void (this.#settling ??= this.#unlock()));
-    });
+    // Not at once, so that an `ack` from a listener of the signal still reaches the server.
+    this.watch(false).onEnd(() => void Promise.resolve().then(() => this.#settle()));
   }
 
-  /** Waits until the lease is good. */
-  async deliver(data: Buffer, until: Ender): Promise<WorkItem> {
-    const { session, entry, token } = this;
-    const { lease } = session;
-    for (let isRenewed = false; !lease.isComfortable && !(isRenewed && lease.remainingMs > 0);) {
-      isRenewed = await lease.nextRenewal(this, until);
-    }
-    this.throwIfOver();
-    const term = new Term(session, this, token);
-    term.onEnd(() => this.isOver || this.end(term.reason));
-    return {
+  /** Resolves once an `ack` has been answered, if there is one. It never rejects. */
+  get settled(): Promise<unknown> {
+    return Promise.allSettled([this.#acking]);
+  }
+
+  /** The lock has the same name for every consumer, so the versions tell ours from the next. */
+  override get fencedNodes(): readonly FencedNode[] {
+    return [
+      { path: this.path, version: LOCK_VERSION },
+      { path: this.entry.path, version: this.#attempt },
+    ];
+  }
+
+  /** Waits until the lease is good. A claim has only one term. */
+  async deliver(data: Buffer, until: Ender): Promise<{ item: WorkItem; term: Term }> {
+    const term = await this.nextTerm(until);
+    term.onEnd(() => this.isOver || this.presence.end(term.reason));
+    const item = term.grant({
       data: Buffer.from(data),
       attempt: this.#attempt,
-      token,
-      get signal() {
-        return term.signal;
-      },
       ack: () => this.ack(),
-      nack: (options = {}) => this.#nack(options),
+      nack: (options: NackOptions = {}) => this.#nack(options),
       [Symbol.asyncDispose]: () => this.#nack({}),
-      ...session.fenceOn(
-        { path: this.path, version: LOCK_VERSION },
-        { path: entry.path, version: this.#attempt },
-      ),
-    };
+    });
+    return { item, term };
   }
 
   /** Gives the item back now, even if a `nack` has asked for a delay. */
-  release(): Promise<unknown> {
+  protected override remove(): Promise<void> {
     this.#delay.end(null);
+    return this.#settle();
+  }
+
+  #settle(): Promise<void> {
     this.#end('Released');
-    return this.unlocked;
+    return (this.#settling ??= this.#unlock());
   }
 
   /** For an item that nobody was given. A first attempt is taken back, by renaming the node. */
@@ -123,15 +116,15 @@ export class Claim extends Lifetime {
 
   #end(verb: string): void {
     const { path } = this.entry;
-    this.endLazily(() => new ClosedError(`${verb} ${path}`, { path }));
+    this.presence.endLazily(() => new ClosedError(`${verb} ${path}`, { path }));
   }
 
   /** `send` makes the first try, if that is not to be a transaction of its own. */
   ack(send?: AckPool['send']): Promise<void> {
     this.wasSettledByHolder = true;
     if (this.#acking) return this.#acking;
-    if (this.isOver) return Promise.reject(this.#fenced(this.reason));
-    this.#acking = this.#remove(send);
+    if (this.#settling) return Promise.reject(this.#fenced(this.reason));
+    this.#acking = this.#deleteItem(send);
     this.#settling = this.#acking.then(
       () => this.#resolveUnlocked(undefined),
       () => this.#unlock(),
@@ -156,15 +149,11 @@ export class Claim extends Lifetime {
     if (!isDelayed) await queue.internals.linger(this.#settling);
   }
 
-  /** The versions are the fence. */
   #deletions(): TransactionOperation[] {
-    return [
-      { type: 'delete', path: this.path, version: LOCK_VERSION },
-      { type: 'delete', path: this.entry.path, version: this.#attempt },
-    ];
+    return this.fencedNodes.map((node) => ({ type: 'delete', ...node }));
   }
 
-  async #remove(send?: AckPool['send']): Promise<void> {
+  async #deleteItem(send?: AckPool['send']): Promise<void> {
     const { queue, entry } = this;
     try {
       await (send ? send(this.#deletions()) : queue.state.transaction(this.#deletions()));
@@ -175,7 +164,7 @@ export class Claim extends Lifetime {
       const isThere = await queue.state.exists(entry.path).catch(() => Promise.reject(error));
       // Its absence proves nothing: if our lock was deleted, another consumer may have removed it.
       if (!isThere) throw error;
-      await this.#remove();
+      await this.#deleteItem();
     }
   }
 
@@ -197,7 +186,7 @@ export class Claim extends Lifetime {
     const unlock = async (): Promise<void> => {
       // The lock's name is the same for all consumers, so it may be a successor's by now.
       const lock = await session.exists(path);
-      if (lock?.czxid === this.token) await session.deleteNode(path, lock.version);
+      if (lock && lock.czxid === this.token) await session.deleteNode(path, lock.version);
     };
     await throughOutages(unlock)
       .catch(ignoring(NoNodeError, SessionLostError, ClosedError))

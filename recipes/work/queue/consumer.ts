@@ -1,7 +1,12 @@
-import { OutcomeUnknownError, type Owner, Resource, retryUntilEnded } from '../../../lib/index.js';
-import { isAbortOf } from '../../support/task-failures.js';
-import { drain } from '../support.js';
-import type { Claim, WorkItem } from './claim.js';
+import {
+  FencedError,
+  OutcomeUnknownError,
+  Resource,
+  retryUntilEnded,
+  whenEnded,
+} from '../../../lib/index.js';
+import { Run } from '../../support/run.js';
+import type { WorkItem } from './claim.js';
 import type { QueueContext } from './layout.js';
 import type { Delivery, Taker } from './taker.js';
 
@@ -18,63 +23,58 @@ export class QueueConsumer extends Resource {
   readonly #taker: Taker;
   readonly #handler: (item: WorkItem) => unknown;
   readonly #drainMs: number;
-  readonly #lanes: Promise<void>[];
-  readonly #handling = new Set<Claim>();
 
   /** @internal */
   constructor(
-    owner: Owner,
     queue: QueueContext,
     taker: Taker,
     handler: (item: WorkItem) => unknown,
     { concurrency, drainMs }: Required<ConsumeOptions>,
   ) {
-    super(owner, `The consumer of ${queue.path}`, queue.path);
+    super(queue.owner, `The consumer of ${queue.path}`, queue.path);
     this.#queue = queue;
     this.#taker = taker;
     this.#handler = handler;
     this.#drainMs = drainMs;
-    this.#lanes = Array.from({ length: concurrency }, () => this.#runLane());
-  }
-
-  protected override async shutDown(): Promise<void> {
-    const { internals } = this.#queue;
-    await drain(internals, this.#lanes, this.#drainMs);
-    await internals.linger(Promise.all([...this.#handling].map((claim) => claim.release())));
+    for (let lane = 0; lane < concurrency; lane++) void this.scope.track(this.#runLane());
   }
 
   async #runLane(): Promise<void> {
-    const { lifetime, report } = this;
-    const take = (): Promise<Delivery> => this.#taker.take(lifetime);
-    let acking: Promise<void> | undefined;
-    while (!lifetime.isOver) {
-      // The first try bypasses the backoff, whose set-up costs more than a claim.
-      const delivery = await take()
-        .catch(() => retryUntilEnded(take, report, lifetime))
-        .catch((error: unknown) => void (lifetime.isOver || report(error)));
+    const { closing } = this.scope;
+    const take = (): Promise<Delivery> => this.#taker.take(closing);
+    const settings = { path: this.#queue.path, drainMs: this.#drainMs };
+    while (!closing.isOver) {
+      const delivery = await retryUntilEnded(take, this.report, closing).catch(
+        (error: unknown) => void (closing.isOver || this.report(error)),
+      );
       if (!delivery) continue;
-      const hasSucceeded = await this.#handle(delivery);
-      await acking;
-      if (!hasSucceeded) continue;
-      // Not awaited yet, so that the next claim can carry it.
-      acking = delivery.claim.ack(this.#taker.acks.send).catch(this.#onFailedAck);
+      const { claim, term } = delivery;
+      if (closing.isOver) return claim.session.linger(claim.refund());
+      const run = new Run(this, term, settings);
+      // The lane does not wait for the ack, so that its next claim can carry that.
+      await Promise.race([this.#handle(delivery, run), whenEnded(run)]);
+      // A run that is cut short gives its item back, and `close` waits for that.
+      if (run.isOver && !claim.wasSettledByHolder) await claim.release();
     }
-    await acking;
   }
 
-  /** Tells whether the item is still to be acknowledged. */
-  async #handle({ claim, item }: Delivery): Promise<boolean> {
-    this.#handling.add(claim);
+  /** The run ends once the item is settled, so that `close` does not cut off an ack. */
+  async #handle({ claim, item, term }: Delivery, run: Run): Promise<void> {
     try {
-      await this.#handler(item);
-      return !claim.wasSettledByHolder;
+      await run.call(() => this.#handler(item));
+      if (!claim.wasSettledByHolder && !term.isOver) {
+        claim.ack(this.#taker.acks.send).catch(this.#onFailedAck);
+      } else if (!claim.wasSettledByHolder && !run.isOver) {
+        const { path } = this.#queue;
+        const message = `An item of ${path} was lost while it was handled, and is not acknowledged`;
+        this.report(new FencedError(message, { path, cause: term.reason }));
+      }
     } catch (error) {
-      if (!isAbortOf(claim, error)) this.report(error);
+      if (!run.isAbort(error)) this.report(error);
       await item.nack();
-      return false;
-    } finally {
-      this.#handling.delete(claim);
     }
+    run.onEnd(claim.session.lifetime.onEnd(() => run.end()));
+    void claim.settled.then(() => run.end());
   }
 
   /** After an unknown outcome the item has gone or comes again, so nobody needs to act. */

@@ -2,6 +2,7 @@ import {
   childPath,
   type ClusterState,
   type Internals,
+  type Owner,
   type Report,
   type TransactionOperation,
   type ZNode,
@@ -17,6 +18,8 @@ export const LOCK_VERSION = 1;
 export interface QueueContext {
   readonly state: ClusterState;
   readonly internals: Internals;
+  /** The queue itself. */
+  readonly owner: Owner;
   readonly report: Report;
   readonly path: string;
   readonly itemsPath: string;

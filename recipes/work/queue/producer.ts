@@ -9,13 +9,15 @@ import {
   MAX_INT32,
   onEnd,
   OutcomeUnknownError,
+  sleep,
   type Stat,
   type TransactionOperation,
   wallTime,
+  withLifetime,
 } from '../../../lib/index.js';
+import { isOutage } from '../../support/outages.js';
 import { SequenceOverflowError } from '../../tickets/errors.js';
 import { QueueFullError } from '../errors.js';
-import { FORMAT_VERSION, isOutage } from '../support.js';
 import { encodeItems } from './frame.js';
 import { ITEM_PREFIX, type QueueContext } from './layout.js';
 
@@ -29,10 +31,12 @@ const LAST_SEQUENCE = MAX_INT32 - 1_000_000;
 const RESERVED_BYTES = 2048;
 const RESERVED_PATHS = 8;
 
-const RECEIPT = JSON.stringify({ version: FORMAT_VERSION });
+const RECEIPT = JSON.stringify({ version: 1 });
 
 interface Put extends FenceOptions {
   readonly frame: Buffer;
+  /** When an outage makes it fail, by `performance.now()`. */
+  readonly deadline: number;
   /** Applied along with it. */
   readonly also: TransactionOperation | undefined;
   resolve(): void;
@@ -44,7 +48,9 @@ interface Put extends FenceOptions {
 /** Adds each item exactly once, in the order of the calls. Those that wait share a transaction. */
 export class Producer {
   readonly #waiting = new Set<Put>();
-  #sending: Promise<void> | undefined;
+  #isSending = false;
+  /** Those whose transaction is under way. */
+  #batch: readonly Put[] = [];
   #batchItems = MOST_BATCH_ITEMS;
   #sweptAt = -Infinity;
 
@@ -60,31 +66,64 @@ export class Producer {
         this.#waiting.delete(put);
         reject(reason);
       });
-      const put = { frame: encodeItems([data]), fence, signal, also, resolve, reject, detach };
+      const deadline = performance.now() + internals.operationTimeoutMs;
+      const put = {
+        frame: encodeItems([data]),
+        deadline,
+        fence,
+        signal,
+        also,
+        resolve,
+        reject,
+        detach,
+      };
       this.#waiting.add(put);
-      this.#sending ??= this.#sendAll();
+      if (!this.#isSending) void this.#sendAll();
     });
   }
 
-  async flush(): Promise<void> {
-    await this.#sending;
+  /** On `close`, puts are finished while the server answers, and fail when it does not. */
+  async #sendAll(): Promise<void> {
+    const { internals, owner } = this.queue;
+    const finish = (): Promise<void> =>
+      internals.session.linger(sending).then(() => this.#abandon(owner.lifetime.reason));
+    this.#isSending = true;
+    const sending = this.#sendWaiting();
+    await sending.finally(owner.lifetime.onEnd(() => void owner.scope.track(finish())));
   }
 
-  async #sendAll(): Promise<void> {
+  async #sendWaiting(): Promise<void> {
     const { state, itemsPath } = this.queue;
-    do {
+    let outage: ConnectionError | undefined;
+    for (let oldest; ([oldest] = this.#waiting), oldest;) {
+      const { deadline } = oldest;
       try {
-        await this.#sendBatch((await state.getNode(itemsPath))?.stat);
+        const directory = await withLifetime([], (reading) => {
+          // After one put has failed, each of the others still has its own time.
+          const giveUp = (): void => reading.end(outage);
+          if (outage) sleep(deadline - performance.now(), reading).then(giveUp, () => {});
+          return state.getNode(itemsPath, { signal: outage && reading.signal });
+        });
+        outage = undefined;
+        await this.#sendBatch(directory?.stat);
       } catch (error) {
-        // It holds for all that wait, and none of them has been sent.
-        for (const put of this.#waiting) this.#remove(put).reject(error);
+        outage = error instanceof ConnectionError ? error : undefined;
+        const isDue = (put: Put): boolean => put.deadline <= Math.max(deadline, performance.now());
+        for (const put of this.#waiting) if (!outage || isDue(put)) this.#remove(put).reject(error);
       }
-    } while (this.#waiting.size > 0);
-    this.#sending = undefined;
+    }
+    this.#isSending = false;
+  }
+
+  #abandon(cause: unknown): void {
+    const { path } = this.queue;
+    const message = `An item may have been put on ${path} before it was closed`;
+    for (const put of this.#batch) put.reject(new OutcomeUnknownError(message, { path, cause }));
+    for (const put of this.#waiting) this.#remove(put).reject(cause);
   }
 
   async #sendBatch(directory: Stat | undefined): Promise<void> {
-    const batch = this.#nextBatch(this.#roomIn(directory));
+    const batch = (this.#batch = this.#nextBatch(this.#roomIn(directory)));
     if (batch.length === 0) return;
     for (const put of batch) put.detach();
     try {
@@ -96,7 +135,8 @@ export class Producer {
         return;
       }
       for (const put of batch) this.#remove(put).reject(error);
-      if (error instanceof ConnectionError) throw error;
+    } finally {
+      this.#batch = [];
     }
   }
 

@@ -2,7 +2,6 @@ import {
   abortable,
   baseName,
   DataTooLargeError,
-  type Internals,
   type Lifetime,
   NO_DATA,
   NoAuthError,
@@ -11,9 +10,10 @@ import {
   type Session,
   SessionLostError,
   type Stat,
+  type Term,
   type TransactionOperation,
 } from '../../../lib/index.js';
-import { isOutage } from '../support.js';
+import { isOutage } from '../../support/outages.js';
 import { AckPool } from './ack-pool.js';
 import { Backlog } from './backlog.js';
 import { Claim, isRace, type WorkItem } from './claim.js';
@@ -26,32 +26,28 @@ const MOST_PARTS = 32;
 const MOST_CARRIER_BYTES = 64 * 1024;
 
 /**
- * The locks that each client holds or is creating. After a lost reply a lock is known by its
+ * The locks that one client holds or is creating. After a lost reply a lock is known by its
  * session, so one session must never try the same lock twice at a time.
  */
-const locksInUse = new WeakMap<Internals, Set<string>>();
+class LocksInUse extends Set<string> {}
 
 export interface Delivery {
   readonly claim: Claim;
   readonly item: WorkItem;
+  readonly term: Term;
 }
 
 /** Claims a queue's items in order, and on the way clears those that cannot be delivered. */
 export class Taker {
   readonly acks: AckPool;
   readonly #backlog: Backlog;
-  readonly #claims = new Set<Claim>();
   readonly #locksInUse: Set<string>;
-  #lastTurn = Promise.resolve();
+  #lastDelivery = Promise.resolve();
 
-  constructor(
-    private readonly queue: QueueContext,
-    lifetime: Lifetime,
-  ) {
+  constructor(private readonly queue: QueueContext) {
     this.acks = new AckPool(queue.state);
-    this.#backlog = new Backlog(queue, lifetime);
-    this.#locksInUse = locksInUse.get(queue.internals) ?? new Set();
-    locksInUse.set(queue.internals, this.#locksInUse);
+    this.#backlog = new Backlog(queue, queue.owner.lifetime);
+    this.#locksInUse = queue.internals.singleton(LocksInUse);
   }
 
   async take(until: Lifetime): Promise<Delivery> {
@@ -60,33 +56,29 @@ export class Taker {
       const items = decodeItems(entry.data);
       // It runs to its end even after an abort, or a lock could be left behind.
       const claiming = this.#handle(entry, items);
-      const { earlier, endTurn } = this.#takeTurn();
+      const { earlier, done } = this.#getInOrder();
       let claim: Claim | undefined;
       try {
         claim = await abortable(claiming, until);
         if (!claim) continue;
         await abortable(earlier, until);
-        return { claim, item: await claim.deliver(items?.[0] as Buffer, until) };
+        return { claim, ...(await claim.deliver(items?.[0] as Buffer, until)) };
       } catch (error) {
         if (claim?.isOver && !until.isOver) continue;
         await this.queue.internals.linger(claiming.then((late) => late?.refund()).catch(() => {}));
         throw error;
       } finally {
-        endTurn();
+        done();
       }
     }
   }
 
-  releaseAll(): Promise<unknown> {
-    return Promise.all([...this.#claims].map((claim) => claim.release()));
-  }
-
   /** Concurrent claims may be answered out of order, but are delivered in order. */
-  #takeTurn(): { earlier: Promise<void>; endTurn: () => void } {
-    const earlier = this.#lastTurn;
-    let endTurn!: () => void;
-    this.#lastTurn = new Promise((resolve) => (endTurn = () => resolve(earlier)));
-    return { earlier, endTurn };
+  #getInOrder(): { earlier: Promise<void>; done: () => void } {
+    const earlier = this.#lastDelivery;
+    let done!: () => void;
+    this.#lastDelivery = new Promise((resolve) => (done = () => resolve(earlier)));
+    return { earlier, done };
   }
 
   /** Resolves `undefined` if the entry gave nothing to deliver. */
@@ -130,7 +122,7 @@ export class Taker {
     const { writes } = this.queue.internals;
     const commit = (all: readonly TransactionOperation[]): Promise<object[]> =>
       writes.transaction(all, {}, { until: session.lifetime });
-    // A large item must not be refused for the sake of its passenger.
+    // Don't piggyback an ack on a large claim: the request could exceed the limit.
     const committing =
       data.length > MOST_CARRIER_BYTES ? commit(operations) : this.acks.carry(operations, commit);
     const token = await committing.then(
@@ -142,9 +134,10 @@ export class Taker {
       },
     );
     const claim = new Claim(this.queue, session, entry, token);
-    this.#claims.add(claim);
+    const { lifetime, scope } = this.queue.owner;
+    const stopListening = lifetime.onEnd(() => void scope.track(claim.release()));
     void claim.unlocked.then((left) => {
-      this.#claims.delete(claim);
+      stopListening();
       this.#locksInUse.delete(lockPath);
       this.#backlog.forget(name);
       if (left !== undefined) this.#backlog.insert([left]);

@@ -5,6 +5,7 @@ import {
   childPath,
   type ClusterState,
   type Data,
+  DRAIN_MS,
   type FenceOptions,
   ignoring,
   internalsOf,
@@ -13,14 +14,13 @@ import {
   mapInBulk,
   NoNodeError,
   normalizePath,
+  type Owner,
   Resource,
   toBytes,
   type WaitOptions,
   withLifetime,
 } from '../../../lib/index.js';
 import { literalChild } from '../../support/names.js';
-import { DRAIN_MS } from '../../tickets/defaults.js';
-import { requireTransactions } from '../support.js';
 import type { WorkItem } from './claim.js';
 import { type ConsumeOptions, QueueConsumer } from './consumer.js';
 import { decodeItems } from './frame.js';
@@ -65,11 +65,15 @@ export class WorkQueue extends Resource {
   readonly path: string;
   readonly #context: QueueContext;
   readonly #producer: Producer;
-  readonly #consumers = new Set<QueueConsumer>();
   #takerOnceUsed: Taker | undefined;
 
-  constructor(state: ClusterState, path: string, options: WorkQueueOptions = {}) {
-    super(internalsOf(state), `The queue on ${path}`, path);
+  constructor(
+    state: ClusterState,
+    path: string,
+    options: WorkQueueOptions = {},
+    /** @internal */ owner: Owner = internalsOf(state),
+  ) {
+    super(owner, `The queue on ${path}`, path);
     checkOptions(options, ['maxAttempts', 'maxSize', 'itemsPath', 'lockPath', 'keepReceiptsMs']);
     this.path = path = normalizePath(path);
     const { maxAttempts = 5, maxSize = 10_000, keepReceiptsMs = 3_600_000 } = options;
@@ -83,6 +87,7 @@ export class WorkQueue extends Resource {
     this.#context = {
       state,
       internals: internalsOf(state),
+      owner: this,
       report: this.report,
       path,
       ...directories,
@@ -90,7 +95,7 @@ export class WorkQueue extends Resource {
       maxSize: checkInteger('maxSize', maxSize, 1),
       keepReceiptsMs: checkInteger('keepReceiptsMs', keepReceiptsMs, 1),
     };
-    requireTransactions(this.#context.internals, 'A WorkQueue', path);
+    this.#context.internals.requireTransactions('A WorkQueue', path);
     this.#producer = new Producer(this.#context);
   }
 
@@ -105,7 +110,9 @@ export class WorkQueue extends Resource {
   async take(options: WaitOptions = {}): Promise<WorkItem> {
     const { signal } = checkOptions(options, ['signal']);
     const taker = this.#taker;
-    return (await withLifetime([signal, this.lifetime], (until) => taker.take(until))).item;
+    const taking = withLifetime([signal, this.lifetime], (until) => taker.take(until));
+    void this.scope.track(Promise.allSettled([taking]));
+    return (await taking).item;
   }
 
   /** A handler that returns acks its item. One that throws nacks it, and is reported on `errors$`. */
@@ -113,18 +120,11 @@ export class WorkQueue extends Resource {
     checkFunction('handler', handler);
     checkOptions(options, ['concurrency', 'drainMs']);
     const { concurrency = 1, drainMs = DRAIN_MS } = options;
-    const consumer = new QueueConsumer(this, this.#context, this.#taker, handler, {
+    this.scope.closing.throwIfOver();
+    return new QueueConsumer(this.#context, this.#taker, handler, {
       concurrency: checkInteger('concurrency', concurrency, 1, MOST_CONCURRENCY),
       drainMs: checkInteger('drainMs', drainMs, 0),
     });
-    this.#consumers.add(consumer);
-    consumer.lifetime.onEnd(() => {
-      // Later, as `close` may be what is ending it.
-      void Promise.resolve().then(
-        () => void consumer.close().finally(() => this.#consumers.delete(consumer)),
-      );
-    });
-    return consumer;
   }
 
   /** How many items wait or are held. Several that Curator has put in one node count as one. */
@@ -160,16 +160,9 @@ export class WorkQueue extends Resource {
     await this.#context.state.deleteNode(this.#deadLetterPath(id), options);
   }
 
-  /** Finishes the puts, drains the consumers, and gives back the items that are still held. */
-  protected override async shutDown(): Promise<void> {
-    const closing = [...this.#consumers].map((consumer) => consumer.close());
-    await Promise.all([...closing, this.#producer.flush()]);
-    if (this.#takerOnceUsed) await this.#context.internals.linger(this.#takerOnceUsed.releaseAll());
-  }
-
   get #taker(): Taker {
     this.lifetime.throwIfOver();
-    return (this.#takerOnceUsed ??= new Taker(this.#context, this.lifetime));
+    return (this.#takerOnceUsed ??= new Taker(this.#context));
   }
 
   #deadLetterPath(id: string): string {

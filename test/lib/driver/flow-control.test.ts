@@ -164,6 +164,7 @@ describe('flow control', () => {
     const [before, controller] = [await deletes(), new AbortController()];
     const deleting = assert.rejects(
       state.deleteNode('/tree1', { recursive: true, signal: controller.signal }),
+      { name: 'AbortError' },
     );
     await until(async () => (await deletes()) > before + 100);
     controller.abort();

@@ -216,7 +216,7 @@ function testsForBoth() {
     const batch = () =>
       Promise.all([
         ...range(4000).map(() => state.exists('/', { watch: true })),
-        ...range(1000).map(() => assert.rejects(state.getData('/a\0b'))),
+        ...range(1000).map(() => assert.rejects(state.getData('/a\0b'), { code: 'INVALID_PATH' })),
       ]).then(() => {});
     await batch();
     const before = heapAfterGc();

@@ -65,7 +65,9 @@ describe('auth and ACLs', () => {
     const { state, proxy } = await connectViaProxy({ ...as('ann'), acl: CREATOR_ONLY_ACL });
     const controller = new AbortController();
     await proxy.loseReply({ operation: 'create', path: '/dir', thenRefuse: true });
-    const making = assert.rejects(state.mkdirs('/dir', { signal: controller.signal }));
+    const making = assert.rejects(state.mkdirs('/dir', { signal: controller.signal }), {
+      name: 'AbortError',
+    });
     await reaches(state, 'suspended');
     controller.abort();
     await making;

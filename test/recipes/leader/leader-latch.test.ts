@@ -303,7 +303,7 @@ describe('LeaderLatch', () => {
     it('lets the task resign or close the latch itself', async () => {
       const latch = await joinLatch(state, 'a');
       let runs = 0;
-      latch.whileLeader(() => (++runs === 1 ? latch.resign() : latch.close()));
+      latch.whileLeader(() => (++runs === 1 ? latch.resign() : void latch.close()));
       await until(() => runs === 2);
       await untilEqual(() => other.getChildren('/leader'), []);
     });

@@ -31,6 +31,8 @@ const lineOf = async (lock) =>
     ({ id, kind, holds }) => `${id} ${kind} ${holds ? 'holds' : 'waits'}`,
   );
 
+const BEFORE_THE_DEFAULT_DRAIN = { timeoutMs: 10_000 };
+
 describe('operating latches and locks', () => {
   let state, proxy, other;
   beforeEach(async () => {
@@ -104,7 +106,7 @@ describe('operating latches and locks', () => {
 
       it(`frees a ${kind} that is not released after drainMs`, async () => {
         const hold = await make(state, { drainMs: 20 }).acquire();
-        await requestResignation(other, '/lock');
+        await requestResignation(other, '/lock', BEFORE_THE_DEFAULT_DRAIN);
         assert.equal(hold.isHeld, false);
         assert.ok(await make(other).tryAcquire());
       });
@@ -160,7 +162,12 @@ describe('operating latches and locks', () => {
 
     for (const [ending, options, hasTask, end] of [
       ['its task has ended', {}, true, (latch, finish) => finish()],
-      ['it is closed', {}, true, (latch, finish) => latch.close().then(finish)],
+      [
+        'it is closed at once',
+        {},
+        true,
+        (latch, finish) => latch.close({ drainMs: 0 }).then(finish),
+      ],
       ['it resigns, if it has a drainMs', { drainMs: 60_000 }, false, (latch) => latch.resign()],
     ]) {
       it(`lets a latch's successor wait until ${ending}`, async () => {
@@ -184,9 +191,30 @@ describe('operating latches and locks', () => {
       const a = closing(new LeaderLatch(state, '/leader', { drainMs: 20 }));
       await a.start();
       await new Promise((started) => a.whileLeader(() => new Promise(started)));
-      const b = await joinLatch(other, 'b');
-      await requestResignation(other, '/leader');
+      const [b, errors] = [await joinLatch(other, 'b'), record(a.errors$, ({ code }) => code)];
+      await requestResignation(other, '/leader', BEFORE_THE_DEFAULT_DRAIN);
       await b.awaitLeadership();
+      assert.deepEqual(errors.values, ['DRAIN_TIMEOUT']);
+    });
+
+    it('asks a cut-off leader again when the first to ask has given up', async () => {
+      const { state: cutOff, proxy } = await connectViaProxy();
+      const { signal } = await (await joinLatch(cutOff, 'a')).awaitLeadership();
+      await proxy.refuse();
+      const aborter = new AbortController();
+      const first = requestResignation(state, '/leader', { signal: aborter.signal });
+      await until(async () => (await state.getChildren('/leader')).length === 2);
+      const second = requestResignation(other, '/leader', BEFORE_THE_DEFAULT_DRAIN);
+      await quiesce(other, other);
+      await quiesce(other);
+      aborter.abort(new Error('enough'));
+      await assert.rejects(first, /enough/);
+      await proxy.heal();
+      assert.equal((await second)[0].id, 'a');
+      assert.ok(signal.reason instanceof ResignationRequestedError);
+      await until(async () =>
+        (await state.getChildren('/leader')).every((name) => /latch-/.test(name)),
+      );
     });
 
     it("has a partition's owner drain, and take it again", async () => {

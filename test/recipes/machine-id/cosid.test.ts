@@ -13,7 +13,7 @@ import {
   Snowflake,
 } from 'zk-cluster-state';
 import { connectViaProxy } from '../../support/context.js';
-import { openStorm } from '../../support/recipes.js';
+import { crash, openStorm } from '../../support/recipes.js';
 import { range, reaches, record, text, until } from '../../support/waiting.js';
 
 const COUNTER = '/cosid/ids/__counter';
@@ -48,9 +48,9 @@ describe('a namespace shared with CosId', () => {
   });
 
   it("reuses a crashed holder's id before it takes another", async () => {
-    const crashed = await openStorm();
-    await take({ safeGuardMs: 100 }, crashed);
-    await crashed.state.close();
+    const { state: crashed, proxy } = await connectViaProxy();
+    await take({ safeGuardMs: 100 }, await openStorm(crashed));
+    await crash(crashed, proxy);
     await until(async () => (await storm.machineIds('ids'))[0].status === 'free');
     assert.match(text(await state.getData(`${NAMESPACE}/slots/3`)), /"released":false/);
     assert.deepEqual([(await take()).id, await count()], [3, 4]);
@@ -128,7 +128,7 @@ describe('a namespace shared with CosId', () => {
     const aborting = take({ signal: controller.signal }, other);
     await reaches(shaky, 'suspended');
     controller.abort();
-    await assert.rejects(aborting);
+    await assert.rejects(aborting, { name: 'AbortError' });
     await proxy.heal();
     await shaky.sync();
 

@@ -16,7 +16,7 @@ import {
   T,
 } from '../../support/context.js';
 import { startFixture } from '../../support/processes.js';
-import { openStorm } from '../../support/recipes.js';
+import { crash, openStorm } from '../../support/recipes.js';
 import { faultLasts, range, reaches, until } from '../../support/waiting.js';
 
 const pod = { instanceId: 'pod-0', stable: true };
@@ -187,10 +187,10 @@ describe('storm.machineId', () => {
   });
 
   it('renews early when the room runs low', async () => {
-    const state = await connect({ sessionTimeoutMs: 60_000 });
+    const { state, proxy } = await connectViaProxy({ sessionTimeoutMs: 60_000 });
     const options = { ...pod, layout: { sequenceBits: 1 } };
     await (await openStorm(state)).machineId('ids', options);
-    await state.close();
+    await crash(state, proxy);
     const machine = await (
       await openStorm(await connect({ sessionTimeoutMs: 60_000 }))
     ).machineId('ids', options);

@@ -108,8 +108,9 @@ describe('Partitioner', () => {
   it('hands a partition over only once its task has saved a last checkpoint', async function () {
     wireOnly(this);
     const [state, other] = [await connect(), await connect()];
-    const a = await join('a', { partitions: 1 }, state);
-    const b = await join('b', { partitions: 1 }, other);
+    // Of these two, the hash gives the partition to the first.
+    const a = await join('b', { partitions: 1 }, state);
+    const b = await join('a', { partitions: 1 }, other);
     await settle([a], [1]);
     let finish, ownership, found;
     a.whileOwner(async (fence) => {
@@ -130,8 +131,23 @@ describe('Partitioner', () => {
   it('hands it over after drainMs, if the task never ends', async () => {
     const a = await join('a', { drainMs: 20 });
     a.whileOwner(() => new Promise(() => {}));
+    const errors = record(a.errors$, ({ message }) => /after its (\d+) ms/.exec(message)?.[1]);
     await settle([a], [6]);
     await settle([a, await join('b')], [3, 3]);
+    assert.deepEqual(errors.values, ['20', '20', '20']);
+    await a.close({ drainMs: 0 });
+  });
+
+  it('spreads many small partitioners over the same members', async () => {
+    const state = await connect();
+    const all = range(30).flatMap((n) =>
+      ['a', 'b', 'c'].map((id) => new Partitioner(state, `/job${n}`, { id, partitions: 1 })),
+    );
+    await Promise.all(all.map((each) => each.start()));
+    const count = (id) => all.filter((each) => each.id === id && each.owned.size > 0).length;
+    await until(
+      () => count('a') + count('b') + count('c') === 30 && [...'abc'].every((id) => count(id) >= 5),
+    );
   });
 
   it('runs a task that throws again, and keeps the partition', async () => {

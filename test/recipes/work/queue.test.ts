@@ -362,8 +362,9 @@ import {
     await until(() => finish);
     const hasty = queue.consume((item) => new Promise(() => (stuck = item)), { drainMs: 10 });
     await until(() => stuck);
-    const closed = track(patient.close());
+    const [closed, errors] = [track(patient.close()), record(hasty.errors$)];
     await hasty.close();
+    assert.match(errors.values[0].message, /after its 10 ms/);
     assert.deepEqual([stuck.signal.aborted, closed.settled], [true, false]);
     finish();
     await closed.promise;

@@ -1,6 +1,6 @@
-import { type Owner, Resource, sleep } from '../../lib/index.js';
-import type { Term } from '../tickets/term.js';
-import type { Ticket } from '../tickets/ticket.js';
+import { type Owner, Resource } from '../support/resource.js';
+import { sleep } from '../support/waiting.js';
+import type { Term } from './term.js';
 
 /**
  * One acquisition of a lock. Once lost it stays lost, and its node is removed. Pass it whole as the
@@ -10,21 +10,21 @@ export class Hold extends Resource {
   /** Greater than that of every earlier hold which excluded this one. */
   readonly token: bigint;
   readonly #term: Term;
-  readonly #ticket: Ticket;
+  #wasHeldToTheEnd = false;
 
   /** @internal */
-  constructor(owner: Owner, ticket: Ticket, term: Term, drainMs: number) {
+  constructor(owner: Owner, term: Term, drainMs: number) {
     super(owner, 'The hold');
-    this.#ticket = ticket;
+    const { node } = term;
     this.token = term.token;
     this.#term = term;
     Object.assign(this, term.fence);
     term.onEnd(() => {
       if (this.isClosed) return;
-      const leave = (): void => void ticket.leave().catch(this.report);
       // After a lapse the node may have survived, and would block everyone for a holder that left.
-      if (ticket.mustResign) sleep(drainMs, this.lifetime).then(leave, () => {});
-      else void Promise.resolve().then(leave);
+      const due = node.isAskedToResign ? sleep(drainMs, node.presence) : Promise.resolve();
+      const release = (): Promise<void> => node.release();
+      due.then(release, release).catch((error: unknown) => this.isClosed || this.report(error));
     });
   }
 
@@ -38,16 +38,22 @@ export class Hold extends Resource {
     return !this.#term.isOver;
   }
 
+  /** @internal */
+  get term(): Term {
+    return this.#term;
+  }
+
+  /** @internal Whether anything but its holder's own `release` has ended it. */
+  get wasCutShort(): boolean {
+    return !this.#wasHeldToTheEnd && !this.isHeld;
+  }
+
   release(): Promise<void> {
     return this.close();
   }
 
-  /** @internal Calls `listener` once the deletion of its node has been asked for, or is needless. */
-  onRelease(listener: () => void): void {
-    this.#ticket.onLeave(listener);
-  }
-
   protected override shutDown(): Promise<void> {
-    return this.#ticket.leave();
+    this.#wasHeldToTheEnd = this.isHeld;
+    return this.#term.node.release();
   }
 }

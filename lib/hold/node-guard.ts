@@ -1,5 +1,7 @@
 import { clearImmediate, setImmediate } from 'node:timers';
-import { type Internals, NoAuthError, type Session, type Stat } from '../../lib/index.js';
+import { NoAuthError } from '../errors.js';
+import type { Stat } from '../nodes/node.js';
+import type { Session } from '../recipe-api/session.js';
 
 export interface GuardListener {
   /** The node is there. Without a `Stat`, an ACL hides it, and its deletion sends no event. */
@@ -21,14 +23,13 @@ export class NodeGuard {
   #isRearming = false;
 
   constructor(
-    internals: Internals,
     private readonly session: Session,
     private readonly path: string,
     private readonly listener: GuardListener,
   ) {
     // A lock that is released in the turn of its grant then costs neither a read nor an event.
     this.#firstRead = setImmediate(() => {
-      this.#stopListening = internals.listen(path, 'data', (notice) => {
+      this.#stopListening = session.listen(path, 'data', (notice) => {
         if (notice === 'deleted') return this.#end(() => listener.gone());
         if (notice === 'rearm') this.#isRearming = true;
         if (notice !== 'child') this.#read();
