@@ -55,7 +55,14 @@ export class ReadSet {
       const parent = parentPath(path);
       const directory = this.#directories.get(parent);
       // A record's version cannot show that it was deleted and made again, but its directory's does.
-      if (node ?? !directory) directories.set(parent, checksOf(parent, directory));
+      if (node ?? !directory) {
+        // A missing one stays once made: a server can lose children of one that is made again.
+        const mustMake = !directory && !written.has(parent);
+        directories.set(
+          parent,
+          mustMake ? [{ type: 'create', path: parent }] : checksOf(parent, directory),
+        );
+      }
       if ((node ?? directory) && !written.has(path)) records.push(...checksOf(path, node));
     }
     return [...[...directories.values()].flat(), ...records];
