@@ -2,33 +2,27 @@ import { randomInt } from 'node:crypto';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { BindingError, ClusterState, StormClusterState } from '../../index.js';
-import { checkInteger } from '../../lib/support/checks.js';
-import { startEnsemble } from '../../testing/index.js';
+import { BindingError, ClusterState } from '../../index.js';
+import { startEnsemble, type TestEnsemble } from '../../testing/index.js';
+import { checkCoverage, sightings } from '../harness/checker/coverage.js';
+import { check } from '../harness/checker/index.js';
+import { LINK_FAULTS, PROCESS_FAULTS, RESTARTING_FAULTS } from '../harness/faults.js';
+import { type History, now } from '../harness/history.js';
+import { rulesLeftOff } from '../harness/not-yet-on.js';
+import { wholeNumber } from '../harness/options.js';
+import type { Plan } from '../harness/plan.js';
+import { Schedule, type Source } from '../harness/schedule.js';
+import { linkFaults, operatorFaults, processFaults, serverFaults } from '../harness/sources.js';
+import { listFindings, Summary } from '../harness/summary.js';
+import { prepare, runTrial } from '../harness/trial.js';
+import { WORKLOADS, workloadsOf } from '../harness/workloads/index.js';
 import { ensureServer } from '../support/system-packages.js';
-import { checkEnding } from './checker/ending.js';
-import { check } from './checker/index.js';
-import {
-  type Ending,
-  groupBy,
-  type History,
-  now,
-  type Replica,
-  SESSION_TIMEOUT_MS,
-  TOTAL_CENTS,
-  WORKERS,
-} from './history.js';
-import { Random } from './random.js';
-import { compareReplicas, readReplica } from './replicas.js';
-import { Schedule } from './schedule.js';
-import { readEnding, readStored } from './server-side.js';
-import { summarize } from './summary.js';
+import { compareReplicas, readReplica, type Replica } from './replicas.js';
 import { drawTimeline } from './timeline.js';
 import { WorkerProcess } from './worker-process.js';
-import { accountsOf } from './workload/transfers.js';
 
-const HEALING_ROUNDS = 15;
-const FINDINGS_SHOWN = 5;
+/** Stranding is the hardest on the lease. */
+const SERVER_TURNS = ['strand', 'kill server', 'strand', 'cut off'];
 
 const { values } = parseArgs({
   options: {
@@ -36,18 +30,44 @@ const { values } = parseArgs({
     seconds: { type: 'string', default: '60' },
     pace: { type: 'string', default: '90' },
     'snap-count': { type: 'string', default: '100000' },
+    rules: { type: 'string' },
   },
 });
-const seed = String(checkInteger('--seed', Number(values.seed ?? randomInt(1e6)), 0));
-const seconds = checkInteger('--seconds', Number(values.seconds), 10, 86_400);
-const pace = checkInteger('--pace', Number(values.pace), 1, 600);
-const snapCount = checkInteger('--snap-count', Number(values['snap-count']), 2);
+const seed = String(wholeNumber('--seed', values.seed ?? String(randomInt(1e6)), 0));
+const seconds = wholeNumber('--seconds', values.seconds, 10, 86_400);
+const pace = wholeNumber('--pace', values.pace, 1, 600);
+const snapCount = wholeNumber('--snap-count', values['snap-count'], 2);
 const folder = join('reports', `faults-${seed}`);
+
+const plan: Plan = {
+  seed,
+  workloads: Object.keys(WORKLOADS),
+  workers: 5,
+  sessionTimeoutMs: 2000,
+  operationTimeoutMs: 30_000,
+  retries: 10,
+  drainMs: 5000,
+  permits: 2,
+  barrierSize: 3,
+  partitions: 7,
+  machineBits: 3,
+  concurrency: 2,
+  // With few attempts, some items end as dead letters.
+  maxAttempts: 3,
+  idleness: 1,
+  throwOneIn: 10,
+  hangOneIn: 0,
+  poisonOneIn: 0,
+  // Some servers lose children of a directory that is deleted and made again.
+  remakesDirectories: false,
+  isSimulated: false,
+  rulesOff: rulesLeftOff(values.rules),
+};
 
 async function nativeIfItLoads(connectString: string): Promise<'native' | 'wire'> {
   try {
     await (await ClusterState.connect(connectString, { driver: 'native' })).close();
-    console.log(`Worker ${WORKERS - 1} is on the native driver.`);
+    console.log(`Worker ${plan.workers - 1} is on the native driver.`);
     return 'native';
   } catch (error) {
     if (!(error instanceof BindingError)) throw error;
@@ -56,70 +76,67 @@ async function nativeIfItLoads(connectString: string): Promise<'native' | 'wire'
   }
 }
 
-/** Waits a bounded time for all to come right, and returns how things then stand. */
-async function awaitHealing(
-  state: ClusterState,
-  storm: StormClusterState,
+function sourcesOf(
+  ensemble: TestEnsemble,
   workers: WorkerProcess[],
-): Promise<Ending> {
-  for (let round = 1; ; round++) {
-    const reports = (await Promise.all(workers.map((each) => each.report()))).filter(
-      (each) => !!each,
+  operator: ClusterState,
+): Source[] {
+  const faultsThat = (restart: boolean): typeof PROCESS_FAULTS =>
+    Object.fromEntries(
+      Object.entries(PROCESS_FAULTS).filter(
+        ([kind]) => RESTARTING_FAULTS.includes(kind) === restart,
+      ),
     );
-    const ending = await readEnding(state, storm, reports);
-    const isHealed = [...checkEnding(ending)].length === 0;
-    if (isHealed || round === HEALING_ROUNDS || reports.length < WORKERS) return ending;
-  }
+  return [
+    // Worker 0 keeps its process, so that a leak has the whole run in which to show.
+    processFaults(10, workers.slice(1), faultsThat(true)),
+    processFaults(26, workers, faultsThat(false)),
+    linkFaults(38, workers, LINK_FAULTS),
+    operatorFaults(18, operator, plan),
+    serverFaults(8, ensemble, SERVER_TURNS),
+  ];
 }
 
-async function runFaults(): Promise<History & { replicas: Replica[]; from: number; to: number }> {
+async function runFaults(): Promise<{ history: History; replicas: Replica[] }> {
   await using ensemble = await startEnsemble({ config: { snapCount } });
   const connectString = `${ensemble.connectString}/faults`;
-  await using operator = await ClusterState.connect(connectString, {
-    sessionTimeoutMs: SESSION_TIMEOUT_MS,
-  });
-  await accountsOf(await StormClusterState.open(operator, { root: '/storm' })).set(
-    'a',
-    TOTAL_CENTS,
-  );
+  await using operator = await prepare(plan, connectString);
   const lastDriver = await nativeIfItLoads(connectString);
   const workers: WorkerProcess[] = [];
-  while (workers.length < WORKERS) {
-    const driver = workers.length === WORKERS - 1 ? lastDriver : 'wire';
-    workers.push(new WorkerProcess(workers.length, await ensemble.proxy(), folder, seed, driver));
+  while (workers.length < plan.workers) {
+    const driver = workers.length === plan.workers - 1 ? lastDriver : 'wire';
+    workers.push(new WorkerProcess(workers.length, await ensemble.proxy(), folder, plan, driver));
   }
-  const schedule = new Schedule(ensemble, workers, operator, new Random(seed));
-  const from = now();
-  const progress = setInterval(
-    () => {
-      console.log(
-        `  ${Math.round((now() - from) / 1000)} of ${seconds} s, ${schedule.faults.length} faults`,
-      );
-    },
-    Math.min(seconds * 100, 30_000),
-  );
+  const schedule = new Schedule(plan, sourcesOf(ensemble, workers, operator));
   const stop = new AbortController();
+  const { signal } = stop;
+  const from = now();
+  const showProgress = (): void =>
+    console.log(
+      `  ${Math.round((now() - from) / 1000)} of ${seconds} s, ${schedule.faults.length} faults`,
+    );
+  const progress = setInterval(showProgress, Math.min(seconds * 100, 30_000));
   const timer = setTimeout(() => stop.abort(), seconds * 1000);
-  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => stop.abort());
-  try {
-    await schedule.run(pace, stop.signal).finally(() => clearInterval(progress));
-    const to = now();
-    console.log('Healing.');
-    await ensemble.heal();
-    await using state = await ClusterState.connect(connectString);
-    const storm = await StormClusterState.open(state, { root: '/storm' });
-    const ending = await awaitHealing(state, storm, workers);
-    return {
-      entries: workers.flatMap((each) => each.entries()),
-      faults: schedule.faults,
-      ending,
-      replicas: await Promise.all(ensemble.servers.map(readReplica)),
-      stored: await readStored(state, storm),
-      from,
-      to,
-    };
-  } finally {
+  for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => stop.abort());
+  signal.addEventListener('abort', () => {
+    clearInterval(progress);
     clearTimeout(timer);
+    console.log('Healing.');
+  });
+  try {
+    const meanGapMs = 60_000 / pace;
+    const history = await runTrial({
+      plan,
+      connectString,
+      ensemble,
+      workers,
+      schedule,
+      meanGapMs,
+      signal,
+    });
+    return { history, replicas: await Promise.all(ensemble.servers.map(readReplica)) };
+  } finally {
+    stop.abort();
     await Promise.all(workers.map((each) => each.kill()));
   }
 }
@@ -127,23 +144,23 @@ async function runFaults(): Promise<History & { replicas: Replica[]; from: numbe
 await ensureServer('installed');
 rmSync(folder, { recursive: true, force: true });
 mkdirSync(folder, { recursive: true });
-console.log(
-  `Seed ${seed}. To repeat: npm run faults -- --seed ${seed} --seconds ${seconds} --pace ${pace} --snap-count ${snapCount}`,
-);
-const history = await runFaults();
-const { faults, ending, replicas, stored, from, to } = history;
-const title = `Who led when: seed ${seed}, ${faults.length} faults`;
-writeFileSync(join(folder, 'timeline.svg'), drawTimeline(history, title, from, to));
+const repeat = [...(values.seed ? [] : ['--seed', seed]), ...process.argv.slice(2)];
+console.log(`Seed ${seed}. To repeat: npm run faults -- ${repeat.join(' ')}`);
+const { history, replicas } = await runFaults();
+const { faults, ending, stored } = history;
+writeFileSync(join(folder, 'timeline.svg'), drawTimeline(history));
 writeFileSync(
   join(folder, 'faults.json'),
   JSON.stringify({ faults, ending, replicas }, undefined, 1),
 );
 writeFileSync(join(folder, 'stored.json'), JSON.stringify(stored));
-console.log(summarize(history));
-console.log(compareReplicas(replicas));
-const findings = check(history);
-for (const group of groupBy(findings, (finding) => finding.split(/[ :]/, 1).join()).values()) {
-  for (const finding of group.slice(0, FINDINGS_SHOWN)) console.error(`  ${finding}`);
-}
-console.log(`${findings.length} violations with seed ${seed}. History and timeline: ${folder}`);
-process.exitCode = findings.length === 0 ? 0 : 1;
+const { violations, tolerated } = check(history);
+violations.push(...checkCoverage(workloadsOf(plan), sightings(history)));
+const summary = new Summary();
+summary.add(history, tolerated);
+console.log(`${String(summary)}\n${compareReplicas(replicas)}`);
+if (violations.length > 0) console.error(listFindings(violations));
+console.log(
+  `${faults.length} faults and ${violations.length} violations with seed ${seed}. History and timeline: ${folder}`,
+);
+process.exitCode = violations.length === 0 ? 0 : 1;

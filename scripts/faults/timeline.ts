@@ -1,26 +1,22 @@
-import { type History, termsOf, WORKERS } from './history.js';
+import { type History, termsOf } from '../harness/history.js';
 
 const [LEFT, TOP, LANE, BAR] = [72, 58, 30, 11];
 const LEADS = '#1a7f37';
 const GROUPS = [
-  { label: 'killed', colour: '#cf222e', kinds: /^kill/ },
+  { label: 'killed or closed', colour: '#cf222e', kinds: /^(kill|close)/ },
   { label: 'paused or busy', colour: '#bf8700', kinds: /^(pause|block|busy)/ },
-  { label: 'expired or deposed', colour: '#8250df', kinds: /^(expire|delete|ask)/ },
+  { label: 'expired or deposed', colour: '#8250df', kinds: /^(expire|delete|ask|resign|abort)/ },
   { label: 'server cut off or stranded', colour: '#57606a', kinds: /^(cut off|strand)/ },
   { label: 'link fault', colour: '#0969da', kinds: /^/ },
 ];
 
 /** An SVG with a lane for each worker and server: who led when, and the faults below that. */
-export function drawTimeline(
-  { entries, faults }: History,
-  title: string,
-  from: number,
-  to: number,
-): string {
+export function drawTimeline({ plan, entries, faults, from, to }: History): string {
+  const title = `Who led when: seed ${plan.seed}, ${faults.length} faults`;
   const seconds = (to - from) / 1000;
   const plotWidth = Math.max(820, seconds * 8);
   const lanes = [
-    ...Array.from({ length: WORKERS }, (_, index) => `worker ${index}`),
+    ...Array.from({ length: plan.workers }, (_, index) => `worker ${index}`),
     ...[1, 2, 3].map((id) => `server ${id}`),
     'operator',
   ];

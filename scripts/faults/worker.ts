@@ -1,117 +1,85 @@
-import { readdirSync } from 'node:fs';
+import { openSync, readdirSync, writeSync } from 'node:fs';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { inspect } from 'node:util';
-import { ClusterState, StormClusterState } from '../../index.js';
+import { type FinalReport, now, roleOf } from '../harness/history.js';
+import type { Host } from '../harness/host.js';
+import type { Plan } from '../harness/plan.js';
+import { Random } from '../harness/random.js';
+import { type Command, Worker } from '../harness/worker.js';
 import { Bystanders } from './bystanders.js';
-import { type FinalReport, now, SESSION_TIMEOUT_MS } from './history.js';
-import { Random } from './random.js';
-import { Recorder } from './recorder.js';
-import { watchView } from './views.js';
-import { meetAtBarriers } from './workload/barriers.js';
-import { contend, takeLocks } from './workload/holders.js';
-import { issueIds } from './workload/ids.js';
-import { writeNodes } from './workload/nodes.js';
-import { ownPartitions } from './workload/partitions.js';
-import { stayPresent } from './workload/presence.js';
-import { shareQueue } from './workload/queue.js';
-import { runJobs } from './workload/run-once.js';
-import { transferCents } from './workload/transfers.js';
-import { ignoreExpected, Workload } from './workload/workload.js';
 import { installWrongClock } from './wrong-clock.js';
 
-export type Command = { blockMs: number } | { busyMs: number } | { report: true };
+export interface Setup extends Pick<Host, 'name' | 'connectString' | 'driver'> {
+  readonly plan: Plan;
+  readonly file: string;
+}
+
+export type Question =
+  { blockMs: number } | { busyMs: number } | { command: Command } | { report: true };
+export type Message = { granted: string } | { id: number; answer: unknown };
 
 const BUSY_TURN_MS = 25;
+const SAMPLE_INTERVAL_MS = 20;
+const IDLE_MS = 1000;
 
-const [connectString = '', name = '', file = '', seed = '', driverName] = process.argv.slice(2);
-const driver = driverName === 'native' ? 'native' : 'wire';
-const random = new Random(`${seed} ${name}`);
-const recorder = new Recorder(file);
-const trouble = (problem: unknown): void =>
-  recorder.write({ type: 'trouble', message: inspect(problem) });
-process.on('warning', trouble);
-process.on('disconnect', () => process.exit());
-
-const stepClockBack = installWrongClock(random.between(-4000, 4000));
-
-async function persist<T>(attempt: () => Promise<T>): Promise<T> {
-  return (await attempt().catch(ignoreExpected)) ?? persist(attempt);
-}
-
-function connect(): Promise<ClusterState> {
-  return persist(() =>
-    ClusterState.connect(connectString, { sessionTimeoutMs: SESSION_TIMEOUT_MS, driver }),
-  );
-}
-
+const { plan, file, name, connectString, driver } = JSON.parse(process.argv[2] ?? '') as Setup;
+const history = openSync(file, 'a');
+const tell = (message: Message): unknown => process.send?.(message);
 const bystanders = new Bystanders();
-const started = (async () => {
-  await bystanders.start();
-  const [state, quiet] = await Promise.all([connect(), connect()]);
-  state.connection$.subscribe((connection) =>
-    connection === 'suspended' ? bystanders.openSocket() : bystanders.spawnChild(),
-  );
-  const storm = await persist(() => StormClusterState.open(state, { root: '/storm' }));
-  const view = await watchView(state, storm, trouble);
-  const workload = new Workload(name, state, storm, driver === 'wire', recorder, random);
-  const latches = {
-    leader: contend(workload, 'leader', state),
-    'quiet-leader': contend(workload, 'quiet-leader', quiet),
-  };
-  takeLocks(workload);
-  issueIds(workload, stepClockBack);
-  writeNodes(workload);
-  stayPresent(workload);
-  meetAtBarriers(workload);
-  if (workload.hasTransactions) {
-    transferCents(workload);
-    shareQueue(workload);
-    runJobs(workload);
-  }
-  const owned = ownPartitions(workload);
-  return { states: [state, quiet], workload, latches, owned, view };
-})();
+await bystanders.start();
+
+const worker = new Worker(plan, {
+  name,
+  connectString,
+  driver,
+  // Straight to the file, so that `kill -9` loses none of it.
+  record: (report) => writeSync(history, `${JSON.stringify({ ...report, at: now() })}\n`),
+  granted: (grant) => tell({ granted: roleOf(grant) }),
+  stepClockBack: installWrongClock(new Random(`${plan.seed} ${name} clock`).between(-4000, 4000)),
+  crash: () => process.kill(process.pid, 'SIGKILL'),
+});
+const { recorder } = worker;
 
 async function finalReport(): Promise<FinalReport> {
-  const { states, workload, latches, owned, view } = await started;
-  await workload.settle();
-  const [cpuBefore, idleMs] = [process.cpuUsage(), 1000];
-  await sleep(idleMs);
+  await worker.settle();
+  const cpuBefore = process.cpuUsage();
+  await sleep(IDLE_MS);
   const { user, system } = process.cpuUsage(cpuBefore);
-  return {
-    process: name,
-    view,
-    leads: (['leader', 'quiet-leader'] as const).filter((each) => latches[each].isLeader),
-    owns: owned(),
-    sessions: states.map((state) => state.inspect().sessionId ?? ''),
-    kept: workload.kept,
-    idleCpuShare: (user + system) / 1000 / idleMs,
-    deafSockets: bystanders.deafSockets,
-  };
+  const idleCpuShare = (user + system) / 1000 / IDLE_MS;
+  return { ...(await worker.report()), idleCpuShare, deafSockets: bystanders.deafSockets };
 }
 
+/** The holders are asked before any timer can run. */
 function block(durationMs: number): void {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, durationMs);
-  recorder.sampleAll();
+  recorder.sample();
 }
 
 async function keepBusy(durationMs: number): Promise<void> {
   for (const end = now() + durationMs; now() < end; await nextTurn()) block(BUSY_TURN_MS);
 }
 
-process.on('message', (command: Command) => {
-  if ('report' in command) void finalReport().then((report) => process.send?.({ report }));
-  else if ('busyMs' in command) void keepBusy(command.busyMs);
-  else block(command.blockMs);
-});
+async function answer(question: Question): Promise<unknown> {
+  if ('report' in question) return finalReport();
+  if ('command' in question) return worker.obey(question.command);
+  return 'busyMs' in question ? keepBusy(question.busyMs) : block(question.blockMs);
+}
 
-await started;
+process.on('warning', worker.onError);
+process.on('disconnect', () => process.exit());
+process.on('message', ({ id, question }: { id: number; question: Question }) => {
+  void answer(question).then((answer) => tell({ id, answer }));
+});
+setInterval(() => recorder.sample(), SAMPLE_INTERVAL_MS);
+
+(await worker.started).workload.state.connection$.subscribe((connection) =>
+  connection === 'suspended' ? bystanders.openSocket() : bystanders.spawnChild(),
+);
 for (let round = 0; ; round++) {
   await bystanders.exercise();
   await sleep(100);
   if (round % 30 > 0) continue;
-  if (bystanders.deafSockets > 0) trouble('an unrelated socket has gone deaf');
+  if (bystanders.deafSockets > 0) recorder.write({ type: 'trouble', message: 'has a deaf socket' });
   globalThis.gc?.();
   const [descriptors, heapBytes] = [readdirSync('/dev/fd').length, process.memoryUsage().heapUsed];
-  recorder.write({ type: 'health', at: now(), descriptors, heapBytes });
+  recorder.write({ type: 'health', descriptors, heapBytes });
 }

@@ -1,8 +1,44 @@
 import assert from 'node:assert/strict';
 import { SnowflakeLayout } from 'zk-cluster-state';
-import { check } from '../../dist/scripts/faults/checker/index.js';
-import { PARTITIONS } from '../../dist/scripts/faults/history.js';
+import { checkCoverage, sightings } from '../../dist/scripts/harness/checker/coverage.js';
+import { check } from '../../dist/scripts/harness/checker/index.js';
+import { NOT_YET_ON, rulesLeftOff } from '../../dist/scripts/harness/not-yet-on.js';
+import { INSTANCES, LEADER, SHARDS } from '../../dist/scripts/harness/paths.js';
+import { workloadsOf } from '../../dist/scripts/harness/workloads/index.js';
 import { range } from '../support/waiting.js';
+
+const PARTITIONS = range(7).map(String);
+const PLAN = {
+  workloads: [
+    'leader',
+    'quiet-leader',
+    'mutex',
+    'rw-lock',
+    'semaphore',
+    'partitions',
+    'queue',
+    'jobs',
+    'ids',
+    'updates',
+    'tree',
+    'presence',
+    'barriers',
+    'transfers',
+  ],
+  sessionTimeoutMs: 2000,
+  drainMs: 1000,
+  permits: 2,
+  barrierSize: 3,
+  partitions: PARTITIONS.length,
+  machineBits: 3,
+  isSimulated: true,
+  rulesOff: [],
+};
+
+const findingsOf = (history) => [
+  ...check(history).violations,
+  ...checkCoverage(workloadsOf(history.plan), sightings(history)),
+];
 
 let terms = 0;
 const held = (process, resource, token, from, to, shared = false) => ({
@@ -15,7 +51,26 @@ const held = (process, resource, token, from, to, shared = false) => ({
   from,
   to,
   shared,
+  scopes: ['client'],
 });
+const draining = (...args) => ({ ...held(...args), isDraining: true });
+
+/** It is worker 7's, and runs from 100 to 200 unless `more` says otherwise. */
+const work = (call, resource, token, more) => ({
+  type: 'work',
+  id: terms++,
+  process: '7.0',
+  session: 's7',
+  scopes: ['recipe', 'client'],
+  call,
+  resource,
+  token: String(token),
+  from: 100,
+  to: 200,
+  ending: 'done',
+  ...more,
+});
+const close = (scope, from, to, process = '7.0') => ({ type: 'close', process, scope, from, to });
 
 function ids(process, ms, sequence = 0) {
   const id = new SnowflakeLayout(undefined, 3).pack({
@@ -42,7 +97,7 @@ const barrier = (round, process, step, at) => ({ type: 'barrier', round, process
 const put = (tag, outcome) => ({ type: 'put', tag, outcome });
 const delivery = (tag, attempt) => ({ type: 'delivery', tag, attempt });
 const ack = (tag, attempt, outcome) => ({ type: 'ack', process: 'a', tag, attempt, outcome });
-const run = (key, token) => ({ type: 'run', key, token });
+const run = (key, token) => work('runOnce', `job ${key}`, token);
 const complete = (key, token) => ({ type: 'complete', key, token });
 
 const GRANTS = {
@@ -79,14 +134,15 @@ function soundHistory() {
   });
   const keptPlaces = ['/members', '/group', '/services/api', '/counters'];
   const places = [
-    '/leader',
+    LEADER,
     '/quiet-leader',
     ...keptPlaces,
-    '/shards/members',
-    ...PARTITIONS.map((partition) => `/shards/locks/${partition}`),
-    '/storm/@machine-ids/ids/instances/x',
+    `${SHARDS}/members`,
+    ...PARTITIONS.map((partition) => `${SHARDS}/locks/${partition}`),
+    `${INSTANCES}/x`,
   ];
   return {
+    plan: { ...PLAN },
     entries: [
       ...['leader', 'quiet-leader', 'mutex'].flatMap((each) => [
         held('a', each, 1, 0, 10),
@@ -124,7 +180,10 @@ function soundHistory() {
         barrier(1, each, 'left', 4),
       ]),
       barrier(2, 'a', 'entering', 5),
-      { type: 'resigned', process: 'a', resource: 'leader' },
+      work('whileLeader', 'leader', 1, {
+        aborted: { at: 150, error: 'ResignationRequestedError' },
+      }),
+      ...['item x', 'job x'].map((resource) => held('a', resource, 1, 0, 10)),
       ...PARTITIONS.map((partition) => held('a', `partition ${partition}`, 5, 0, 10)),
       ...[
         put('p', 'applied'),
@@ -189,7 +248,7 @@ function soundHistory() {
   };
 }
 
-describe("the fault run's checker", () => {
+describe('the checker', () => {
   const add =
     (...more) =>
     ({ entries }) =>
@@ -207,35 +266,82 @@ describe("the fault run's checker", () => {
 
   it('accepts a sound history, and an overlap only after an expiry from outside', () => {
     const history = soundHistory();
-    assert.deepEqual(check(history), []);
+    assert.deepEqual(findingsOf(history), []);
     history.entries.push(held('c', 'leader', 3, 15, 30));
     history.faults.push({ kind: 'expire', from: 16, to: 17, expired: ['sb'] });
-    assert.equal(check(history).length, 1);
+    assert.equal(findingsOf(history).length, 1);
     history.faults[0].from = 14;
-    assert.deepEqual(check(history), []);
+    assert.deepEqual(findingsOf(history), []);
   });
 
   it("excuses an overlap after the deletion of that holder's node, and of no other", () => {
     const history = soundHistory();
     history.entries.push(held('c', 'leader', 3, 15, 30));
     history.faults.push({ kind: 'delete holder', from: 14, to: 15, deleted: '9' });
-    assert.match(check(history).join(), /^overlap: b and c/);
+    assert.match(findingsOf(history).join(), /^overlap: b and c/);
     history.faults[0].deleted = '2';
-    assert.deepEqual(check(history), []);
+    assert.deepEqual(findingsOf(history), []);
   });
 
   it('excuses no overlap after a request to resign', () => {
     const history = soundHistory();
     history.entries.push(held('c', 'leader', 3, 15, 30));
     history.faults.push({ kind: 'ask to resign', target: 'operator', from: 14, to: 15 });
-    assert.match(check(history).join(), /^overlap: b and c/);
+    assert.match(findingsOf(history).join(), /^overlap: b and c/);
   });
 
   it('excuses no late fenced write', () => {
     const history = soundHistory();
     history.stored.log.push(fenced('leader', 1, 21));
     history.faults.push({ from: 11, deleted: '1' }, { from: 11, expired: ['sa'] });
-    assert.match(check(history).join(), /^fence: leader-21 \(token 1\) at zxid 21 landed after/);
+    assert.match(
+      findingsOf(history).join(),
+      /^fence: leader-21 \(token 1\) at zxid 21 landed after/,
+    );
+  });
+
+  it('blames a lapse in a drain on the client only if no fault was near', () => {
+    const history = soundHistory();
+    history.entries.push(work('run', 'mutex', 9, { lapsedAt: 190 }));
+    history.faults.push({ kind: 'silence', target: 'worker 6', from: 0, to: 100 });
+    assert.equal(findingsOf(history).length, 1);
+    history.faults[0].target = 'worker 7';
+    assert.deepEqual(findingsOf(history), []);
+  });
+
+  it('lets a close end before work that has outlasted its drain', () => {
+    const history = soundHistory();
+    history.entries.push(work('run', 'mutex', 9, { to: 5000 }), close('client', 160, 1160));
+    assert.deepEqual(findingsOf(history), []);
+  });
+
+  it('blames a crash on an odd throw before it', () => {
+    const history = soundHistory();
+    history.entries.push({ type: 'odd throw', process: 'a' });
+    assert.deepEqual(findingsOf(history), []);
+    history.entries.push({ type: 'trouble', process: 'a', message: 'crashed: TypeError' });
+    assert.match(findingsOf(history)[0], /^odd throw: a/);
+  });
+
+  it('sets the findings of a rule that is off apart', () => {
+    const history = soundHistory();
+    history.plan.rulesOff = ['early close'];
+    history.entries.push(close('recipe', 160, 170), held('c', 'mutex', 3, 12, 13));
+    const { violations, tolerated } = check(history);
+    assert.match(violations.join(), /^overlap[^,]*$/);
+    assert.match(tolerated.join(), /^early close/);
+  });
+
+  it('switches rules on by name, or all of them', () => {
+    assert.deepEqual(rulesLeftOff(undefined), NOT_YET_ON);
+    assert.deepEqual(rulesLeftOff('all'), []);
+    for (const name of NOT_YET_ON) {
+      assert.deepEqual(
+        rulesLeftOff(name),
+        NOT_YET_ON.filter((other) => other !== name),
+      );
+    }
+    assert.throws(() => rulesLeftOff('no such'), /not 'no such'/);
   });
 
   for (const [violation, spoil, finding] of [
@@ -250,6 +356,7 @@ describe("the fault run's checker", () => {
     ['a token that shrinks', add(held('c', 'leader', 1, 21, 30)), /^token/],
     ['a token that two share', add(held('c', 'leader', 2, 21, 30)), /^token/],
     ['an id from two holders', add(ids('c', 1)), /^id: b\/0 and c\/0/],
+    ['an id from within the time of another holder', add(ids('a', 5)), /^id: a\/0 and b\/0/],
     ['an id twice from one', add(ids('b', 1)), /^id: b\/0 repeated/],
     ['a lost update', ({ stored }) => stored.tags.update.shift(), /^update: one was applied, but/],
     ['an update applied twice', ({ stored }) => stored.tags.update.push('two'), /twice/],
@@ -379,14 +486,14 @@ describe("the fault run's checker", () => {
       'a partition without an owner',
       ({ ending }) => {
         ending.workers[0].owns = PARTITIONS.slice(1);
-        ending.ephemerals = ending.ephemerals.filter(({ path }) => path !== '/shards/locks/0/n');
+        ending.ephemerals = ending.ephemerals.filter(({ path }) => path !== `${SHARDS}/locks/0/n`);
       },
       /^ending: 0 own partition 0/,
     ],
     [
       'uneven shares',
       ({ ending }) => {
-        const own = ending.ephemerals.filter(({ path }) => !path.startsWith('/shards/locks'));
+        const own = ending.ephemerals.filter(({ path }) => !path.startsWith(`${SHARDS}/locks`));
         ending.workers.push({ ...ending.workers[0], sessions: ['t'], leads: [], owns: [] });
         ending.ephemerals.push(...own.map((node) => ({ ...node, owner: 't' })));
       },
@@ -427,6 +534,90 @@ describe("the fault run's checker", () => {
     ],
     ['a run of a completed key', add(run('k', '3')), /^run once: k ran again/],
     ['a key skipped without a marker', add(complete('l')), /^run once: l counts as complete/],
+    [
+      'a marker of a run that was cut short',
+      ({ entries }) =>
+        (entries.find((each) => each.resource === 'job k' && each.token === '2').ending =
+          'cut short'),
+      /^cut short: runOnce of job k/,
+    ],
+    ...[
+      ['cut short', /^cut short: run of mutex/],
+      ['threw', /^threw: run of mutex/],
+    ].map(([ending, finding]) => [
+      `a lock's run that resolved, though its work ended as "${ending}"`,
+      add(work('run', 'mutex', 9, { ending }), { type: 'ran', resource: 'mutex', token: '9' }),
+      finding,
+    ]),
+    [
+      'an automatic ack of work that was cut short',
+      add(work('consume', 'item gone', 9, { ending: 'cut short' })),
+      /^cut short: consume of item gone/,
+    ],
+    ['a successor during a drain', add(draining('a', 'mutex', 1, 10, 12)), /^overlap: a and b/],
+    [
+      'a successor during the drain of a close',
+      add(close('client', 10, undefined, 'a'), draining('a', 'mutex', 1, 10, 12)),
+      /^early successor: a and b held mutex/,
+    ],
+    ['a term that begins after close', add(close('recipe', 50)), /^late start: whileLeader/],
+    [
+      'finite work that a close aborts at once',
+      add(
+        work('run', 'mutex', 9, { aborted: { at: 160, error: 'ClosedError' } }),
+        close('client', 160, 200),
+      ),
+      /^early abort: run of mutex/,
+    ],
+    ['a close that does not wait', add(close('recipe', 160, 170)), /^early close: recipe/],
+    ['a close that takes long', add(close('client', 160, 9000)), /^slow close: client/],
+    [
+      'a close that rejects',
+      add({ ...close('client', 300, 301), error: 'Error: no' }),
+      /^failed close: client/,
+    ],
+    [
+      'a call that is refused in a drain',
+      add(work('consume', 'item p', 9, { refused: { at: 190, error: 'ClosedError' } })),
+      /^refused in drain/,
+    ],
+    [
+      'a lease that runs out in a drain',
+      add(work('run', 'mutex', 9, { lapsedAt: 190 })),
+      /^unrenewed drain/,
+    ],
+    [
+      "a start that obeys another's signal",
+      add({ type: 'foreign abort', recipe: 'latch' }),
+      /^shared signal/,
+    ],
+    [
+      'a retry without a pause',
+      add(
+        work('consume', 'item p', 8, { ending: 'threw' }),
+        work('consume', 'item p', 9, { from: 300 }),
+      ),
+      /^hasty retry: item p came again 100 ms/,
+    ],
+    [
+      'a delivery during a delay',
+      add(
+        { type: 'nack', process: '7.0', tag: 'p', token: '8', askedAt: 10, at: 11, delayMs: 500 },
+        work('consume', 'item p', 9),
+      ),
+      /^early redelivery: p/,
+    ],
+    [
+      'an item that is in hand at each crash of another',
+      add(
+        ...['1.0', '1.1', '1.2'].flatMap((process) => [
+          work('consume', 'item p', 9, { process, to: undefined, ending: undefined }),
+          { type: 'poison', process, tag: 'bad' },
+        ]),
+      ),
+      /^bystander: item p/,
+    ],
+    ['a false report of a lost listing', add({ type: 'unlisted', path: '/a/b' }), /^false alarm/],
     ['a crash', add({ type: 'trouble', process: 'a', message: 'crashed: SIGABRT' }), /SIGABRT/],
     ['a spin', worker({ idleCpuShare: 1 }), /^spin/],
     ['a deaf socket', worker({ deafSockets: 1 }), /^socket/],
@@ -440,16 +631,20 @@ describe("the fault run's checker", () => {
       add(...health((n) => ({ process: 'b', heapBytes: 1e6 * n }))),
       /^leak.*heap/,
     ],
-    ['a run in which nobody led', ({ entries }) => entries.splice(0, 2), /^no progress/],
+    [
+      'a run in which nobody led',
+      ({ entries }) => entries.splice(0, 2),
+      /^no progress.*holder of leader/,
+    ],
     [
       'a fence that lets nothing through',
       ({ stored }) => (stored.log = stored.log.filter(({ resource }) => resource !== 'mutex')),
-      /^no progress: no write landed.*mutex/,
+      /^no progress.*landed.*mutex/,
     ],
     [
       'a fence that was never put to the test',
       drop(({ tag }) => tag === 'reader'),
-      /^no progress: no write was stopped.*reader/,
+      /^no progress.*stopped.*reader/,
     ],
     [
       'a run without a transfer',
@@ -457,7 +652,7 @@ describe("the fault run's checker", () => {
         drop(({ kind }) => kind === 'transfer')(history);
         history.stored.tags.transfer = [];
       },
-      /^no progress: no transfer/,
+      /^no progress.*transfer/,
     ],
     [
       'a run without a reading of the total',
@@ -465,9 +660,9 @@ describe("the fault run's checker", () => {
       /^no progress.*total/,
     ],
     [
-      'a partition that was never owned',
-      drop(({ resource }) => resource === 'partition 6'),
-      /^no progress.*partition 6/,
+      'a run in which no partition was owned',
+      drop(({ resource }) => resource?.startsWith('partition')),
+      /^no progress.*holder of partition/,
     ],
     [
       'a run without an acknowledged item',
@@ -479,18 +674,14 @@ describe("the fault run's checker", () => {
       drop(({ type, token }) => type === 'complete' && !token),
       /^no progress.*key/,
     ],
-    [
-      'a run in which nobody resigned',
-      drop(({ type }) => type === 'resigned'),
-      /^no progress.*resign/,
-    ],
+    ['a run in which nobody resigned', drop(({ aborted }) => aborted), /^no progress.*resign/],
     ['a run without a count', drop(({ type }) => type === 'count'), /^no progress.*counted/],
     ['a run without a whole round', drop(({ step }) => step === 'left'), /^no progress.*barrier/],
   ]) {
     it(`finds ${violation}`, () => {
       const history = soundHistory();
       spoil(history);
-      const findings = check(history);
+      const findings = findingsOf(history);
       assert.equal(findings.length, 1, findings.join('\n'));
       assert.match(findings[0], finding);
     });

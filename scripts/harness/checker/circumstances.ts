@@ -1,0 +1,53 @@
+import { closesOf, type EntryOf, type History } from '../history.js';
+
+type Scoped = Pick<EntryOf<'work'>, 'process' | 'scopes'>;
+
+/** The faults that a worker does not feel as a delay or a loss. */
+const GENTLE = /^(abort|resign|close|ask)/;
+/** For how many session timeouts after its end a fault can still be felt. */
+const AFTERMATH = 2;
+
+/** What else was going on at some moment of a history, which may excuse or accuse. */
+export class Circumstances {
+  readonly #history: History;
+  readonly #forcedAt = new Map<string, number>();
+  readonly #closedAt: Map<string, number>;
+
+  constructor(history: History) {
+    this.#history = history;
+    for (const { expired = [], deleted, from } of history.faults) {
+      for (const key of deleted ? [deleted] : expired) {
+        this.#forcedAt.set(key, Math.min(from, this.#forcedAt.get(key) ?? Infinity));
+      }
+    }
+    const closes = closesOf(history.entries);
+    this.#closedAt = new Map(
+      closes.map(({ process, scope, from }) => [`${process} ${scope}`, from]),
+    );
+  }
+
+  /** When its session was ended or its node deleted from outside, which no holder can foresee. */
+  forcedAt({ session, token }: { session: string; token: string }): number {
+    return Math.min(...[session, token].map((key) => this.#forcedAt.get(key) ?? Infinity));
+  }
+
+  /** When the first `close` that concerns it was called. */
+  closedAt({ process, scopes }: Scoped): number {
+    return Math.min(...scopes.map((each) => this.#closedAt.get(`${process} ${each}`) ?? Infinity));
+  }
+
+  /** Whether nothing at all can have delayed the process between these times. */
+  isUndisturbed(process: string, from: number, to: number): boolean {
+    const { plan, faults } = this.#history;
+    const since = from - AFTERMATH * plan.sessionTimeoutMs;
+    const isFelt = (target: string): boolean =>
+      !target.startsWith('worker') || target === `worker ${parseInt(process)}`;
+    return (
+      plan.isSimulated &&
+      !faults.some(
+        (each) =>
+          each.from <= to && each.to >= since && isFelt(each.target) && !GENTLE.test(each.kind),
+      )
+    );
+  }
+}

@@ -1,0 +1,81 @@
+import { closesOf, entriesOf, type EntryOf, groupBy, type History, worksOf } from '../history.js';
+import { assuredDrainMs, DEFAULT_DRAIN_MS } from '../plan.js';
+import type { Circumstances } from './circumstances.js';
+
+type Work = EntryOf<'work'>;
+
+const FINITE_CALLS = ['consume', 'runOnce', 'run'];
+/** What the library starts by itself, and so must stop starting at a `close`. */
+const SUPERVISED_CALLS = ['whileLeader', 'whileOwner', 'consume'];
+const OTHER_REASONS = /^(LeaseLapsed|SessionLost|NoNode|ResignationRequested)Error$/;
+/** How long a `close` may take to let go, once no callback is left to wait for. */
+const RELEASE_MS = 6000;
+
+/** The contract for running work, apart from successors and completion. */
+export function* checkDrains(history: History, at: Circumstances): Generator<string> {
+  const drainMs = assuredDrainMs(history.plan);
+  const works = worksOf(history.entries);
+  for (const work of works) {
+    const { process, call, from, aborted, refused, lapsedAt } = work;
+    const closedAt = at.closedAt(work);
+    const who = `${call} of ${work.resource} in ${process}`;
+    if (SUPERVISED_CALLS.includes(call) && from > closedAt) {
+      yield `late start: ${who} began at ${from}, after a close at ${closedAt}`;
+    }
+    const isForClose = aborted && aborted.at >= closedAt && !OTHER_REASONS.test(aborted.error);
+    if (isForClose && FINITE_CALLS.includes(call) && aborted.at < closedAt + drainMs) {
+      yield `early abort: ${who} was not left to finish after a close at ${closedAt}`;
+    }
+    if (refused && refused.at < at.forcedAt(work)) {
+      yield `refused in drain: ${who} got ${refused.error} at ${refused.at}`;
+    }
+    if (lapsedAt && lapsedAt < closedAt && at.isUndisturbed(process, lapsedAt, lapsedAt)) {
+      yield `unrenewed drain: the lease of ${who} ran out at ${lapsedAt}, with no fault`;
+    }
+  }
+  yield* checkCloses(history, works, at);
+}
+
+function* checkCloses(
+  { plan, entries }: History,
+  works: Work[],
+  at: Circumstances,
+): Generator<string> {
+  const callbacks = groupBy(
+    works.filter(({ call }) => call !== 'by hand'),
+    ({ process }) => process,
+  );
+  for (const { process, scope, from, to, error } of closesOf(entries)) {
+    if (to === undefined) continue;
+    if (error) yield `failed close: ${scope} of ${process} rejected at ${to} with ${error}`;
+    const concerned = (callbacks.get(process) ?? []).filter(({ scopes }) => scopes.includes(scope));
+    const isOwedTime = (work: Work): boolean =>
+      to < Math.min(at.closedAt(work), work.aborted?.at ?? Infinity) + assuredDrainMs(plan);
+    const running = concerned.find(
+      (work) => work.from <= from && (work.to ?? 0) > to && isOwedTime(work),
+    );
+    if (running) {
+      yield `early close: ${scope} of ${process} was closed at ${to}, while its ${running.call} ran`;
+    }
+    // Only these two cannot be paused meanwhile.
+    if (!plan.isSimulated || (scope !== 'client' && scope !== 'layer')) continue;
+    const lastEnd = Math.max(from, ...concerned.map((work) => work.to ?? Infinity));
+    if (to > Math.min(lastEnd, from + DEFAULT_DRAIN_MS) + RELEASE_MS) {
+      yield `slow close: ${scope} of ${process} took ${Math.round(to - from)} ms from ${from}`;
+    }
+  }
+}
+
+/** One caller's signal is not another's, and whatever a callback throws crashes nothing. */
+export function* checkCallers({ entries }: History): Generator<string> {
+  for (const { process, recipe, at } of entriesOf(entries, 'foreign abort')) {
+    yield `shared signal: a start of a ${recipe} in ${process} obeyed another caller's signal at ${at}`;
+  }
+  const crashed = entriesOf(entries, 'trouble').filter(({ message }) =>
+    message.startsWith('crashed'),
+  );
+  for (const { process, at } of entriesOf(entries, 'odd throw')) {
+    if (!crashed.some((each) => each.process === process)) continue;
+    yield `odd throw: ${process} crashed after a callback threw an object without a prototype at ${at}`;
+  }
+}

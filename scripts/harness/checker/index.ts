@@ -1,0 +1,52 @@
+import type { History } from '../history.js';
+import { checkBarriers } from './barriers.js';
+import { Circumstances } from './circumstances.js';
+import { checkCompletion } from './completion.js';
+import { checkCallers, checkDrains } from './drains.js';
+import { checkEnding } from './ending.js';
+import { checkFences } from './fences.js';
+import { checkHealth } from './health.js';
+import { checkHolders } from './holders.js';
+import { checkIds } from './ids.js';
+import { checkQueue } from './queue.js';
+import { checkCounts, checkTotals } from './records.js';
+import { checkRetries } from './retries.js';
+import { checkRunOnce } from './run-once.js';
+import { checkWrites } from './writes.js';
+
+const CHECKS = [
+  checkHolders,
+  checkFences,
+  checkIds,
+  checkWrites,
+  checkTotals,
+  checkCounts,
+  checkBarriers,
+  checkQueue,
+  checkRetries,
+  checkRunOnce,
+  checkCompletion,
+  checkDrains,
+  checkCallers,
+  checkEnding,
+  checkHealth,
+];
+
+export interface Verdict {
+  /** Each starts with the name of its rule and a colon. */
+  readonly violations: string[];
+  /** The same, of the rules that are off. */
+  readonly tolerated: string[];
+}
+
+export function ruleOf(finding: string): string {
+  return finding.slice(0, finding.indexOf(':'));
+}
+
+/** Every broken promise in a history. */
+export function check(history: History): Verdict {
+  const circumstances = new Circumstances(history);
+  const findings = CHECKS.flatMap((each) => [...each(history, circumstances)]);
+  const isOff = (finding: string): boolean => history.plan.rulesOff.includes(ruleOf(finding));
+  return { violations: findings.filter((each) => !isOff(each)), tolerated: findings.filter(isOff) };
+}

@@ -1,0 +1,26 @@
+import { entriesOf, groupBy, type History, latest } from '../history.js';
+
+/** Each item that was put is in the end acknowledged once, or a dead letter, or still queued. */
+export function* checkQueue({ entries, ending, stored }: History): Generator<string> {
+  const byTag = <T extends { tag: string }>(items: T[]): Map<string, T[]> =>
+    groupBy(items, ({ tag }) => tag);
+  const puts = new Map(entriesOf(entries, 'put').map(({ tag, outcome }) => [tag, outcome]));
+  const deliveries = byTag(entriesOf(entries, 'delivery'));
+  const acks = byTag(latest(entriesOf(entries, 'ack'), ({ tag, attempt }) => `${tag} ${attempt}`));
+  const left = groupBy([...stored.deadLetters, ...ending.queued], String);
+  for (const tag of new Set([...puts.keys(), ...deliveries.keys(), ...left.keys()])) {
+    const put = puts.get(tag) ?? 'unknown';
+    const attempts = (deliveries.get(tag) ?? []).map(({ attempt }) => attempt);
+    const outcomes = (acks.get(tag) ?? []).map(({ outcome }) => outcome);
+    const acknowledged = outcomes.filter((outcome) => outcome === 'applied').length;
+    const copies = acknowledged + (left.get(tag)?.length ?? 0);
+    const wasAdded = put === 'applied' || attempts.length > 0 || copies > 0;
+    if (acknowledged > 1) yield `queue: ${tag} was acknowledged ${acknowledged} times`;
+    else if (copies > 1 || new Set(attempts).size < attempts.length) {
+      yield `queue: ${tag} was doubled`;
+    } else if (wasAdded && copies === 0 && !outcomes.includes('unknown')) {
+      yield `queue: ${tag} was lost`;
+    }
+    if (wasAdded && put === 'refused') yield `queue: ${tag} was refused, and yet added`;
+  }
+}

@@ -1,0 +1,47 @@
+import { entriesOf, groupBy, type History, worksOf } from '../history.js';
+import type { Circumstances } from './circumstances.js';
+
+/** The default backoff starts at a second, with jitter of up to a quarter. */
+const LEAST_BACKOFF_MS = 750;
+/** A delay may go by a clock that runs fast. */
+const DELAY_SHARE = 0.85;
+/** After so many crashes, an item is handled with no other item of its client. */
+const CRASHES_IN_COMPANY = 2;
+
+/** An item comes again no sooner than it should, and does not share the fate of another. */
+export function* checkRetries({ entries }: History, at: Circumstances): Generator<string> {
+  const deliveries = worksOf(entries).filter(({ resource }) => resource.startsWith('item '));
+  const byItem = groupBy(deliveries, ({ resource }) => resource);
+  const nextAfter = (resource: string, token: string): number =>
+    Math.min(
+      ...(byItem.get(resource) ?? [])
+        .filter((each) => BigInt(each.token) > BigInt(token))
+        .map(({ from }) => from),
+    );
+
+  for (const work of deliveries) {
+    const { process, resource, token, ending, aborted, to = Infinity } = work;
+    const next = nextAfter(resource, token);
+    if (ending !== 'threw' || aborted || next >= to + LEAST_BACKOFF_MS) continue;
+    if (at.closedAt(work) < next || !at.isUndisturbed(process, to, next)) continue;
+    yield `hasty retry: ${resource} came again ${Math.round(next - to)} ms after ${process} threw at ${to}`;
+  }
+  for (const nack of entriesOf(entries, 'nack')) {
+    const { process, tag, token, askedAt, delayMs } = nack;
+    const next = nextAfter(`item ${tag}`, token);
+    if (next >= askedAt + DELAY_SHARE * delayMs || !at.isUndisturbed(process, askedAt, nack.at))
+      continue;
+    yield `early redelivery: ${tag} came again at ${next}, after ${process} delayed it by ${delayMs} ms at ${askedAt}`;
+  }
+  const poisonings = groupBy(entriesOf(entries, 'poison'), ({ process }) => process);
+  for (const [resource, all] of byItem) {
+    const inCompany = all.filter(
+      ({ process, call, to }) =>
+        call === 'consume' &&
+        to === undefined &&
+        poisonings.get(process)?.every(({ tag }) => resource !== `item ${tag}`),
+    );
+    if (inCompany.length <= CRASHES_IN_COMPANY) continue;
+    yield `bystander: ${resource} was in hand ${inCompany.length} times as another item killed its process`;
+  }
+}

@@ -1,0 +1,76 @@
+import {
+  ClosedError,
+  ConnectionError,
+  ContentionError,
+  FencedError,
+  InstanceInUseError,
+  LeaseLapsedError,
+  MachineIdOverflowError,
+  NoNodeError,
+  NotEmptyError,
+  OutcomeUnknownError,
+  ResignationRequestedError,
+  SessionLostError,
+} from '../../index.js';
+import type { Outcome } from './history.js';
+import type { Scope } from './scope.js';
+
+/** What a callback throws on purpose. */
+export class WorkError extends Error {}
+
+/** The reason with which a worker aborts its own calls. */
+export class GivenUp extends Error {}
+
+/** A callback may also throw what is no error, and cannot even be made into text. */
+export const ODDITY: unknown = Object.create(null);
+
+/** Why a hold ends without a drain. */
+export const LOSSES = [LeaseLapsedError, SessionLostError, NoNodeError];
+
+const EXPECTED = [
+  ConnectionError,
+  ContentionError,
+  OutcomeUnknownError,
+  NotEmptyError,
+  InstanceInUseError,
+  MachineIdOverflowError,
+  WorkError,
+  GivenUp,
+];
+
+/** Whether faults may rightly cause this. Any other error is a finding. */
+export function isExpected(error: unknown, ...scopes: Scope[]): boolean {
+  if (error instanceof ClosedError) return scopes.some(({ isClosing }) => isClosing);
+  return EXPECTED.some((kind) => error instanceof kind);
+}
+
+/** Whether faults may rightly put this on `errors$`. A stale automatic ack is reported there. */
+export function isExpectedReport(error: Error): boolean {
+  return isExpected(error) || error instanceof FencedError || error.cause === ODDITY;
+}
+
+/** For `catch`. */
+export function ignoreExpected(...scopes: Scope[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!isExpected(error, ...scopes)) throw error;
+  };
+}
+
+/** For the `catch` of a call that has run finite work, and rejects if that did not keep its hold. */
+export function ignoreStopped(error: unknown): undefined {
+  const stops = [...LOSSES, ResignationRequestedError, FencedError];
+  if (!stops.some((kind) => error instanceof kind)) throw error;
+}
+
+/** What the caller of a write may conclude. */
+export function outcomeOf(write: Promise<unknown>, ...scopes: Scope[]): Promise<Outcome> {
+  return write.then(
+    () => 'applied',
+    (error: unknown) => {
+      if (error instanceof OutcomeUnknownError || error instanceof GivenUp) return 'unknown';
+      if (error instanceof FencedError) return 'fenced';
+      if (error instanceof NotEmptyError || !isExpected(error, ...scopes)) throw error;
+      return 'refused';
+    },
+  );
+}

@@ -1,0 +1,232 @@
+import type { Plan } from './plan.js';
+
+/** Milliseconds on a clock that all processes of the machine share. */
+export function now(): number {
+  return Number(process.hrtime.bigint() / 1000n) / 1000;
+}
+
+export const TOTAL_CENTS = 100;
+
+/** One grant of a resource. Readers and permits are `shared`. */
+export interface Grant {
+  /** A kind of holder, and for some kinds a name: `mutex`, `partition 3`. */
+  resource: string;
+  shared: boolean;
+  token: string;
+}
+
+/** The kind of holder, such as `reader` or `partition`. */
+export function roleOf({ resource, shared }: Grant): string {
+  if (resource === 'rw-lock') return shared ? 'reader' : 'writer';
+  return resource.replace(/ .*/, '');
+}
+
+/** The worker was told "you hold" at or before `from`, and again at or after `to`. */
+export interface Held extends Grant {
+  type: 'held';
+  /** Unique for the term within its process. */
+  term: number;
+  session: string;
+  /** Whose `close` concerns it. */
+  scopes: string[];
+  /** The signal has aborted, and what counts is that no successor may start yet. */
+  isDraining: boolean;
+  from: number;
+  to: number;
+}
+
+/** The call that runs a piece of work. One taken `by hand` is no callback, so nothing waits for it. */
+export type Call = 'whileLeader' | 'whileOwner' | 'consume' | 'runOnce' | 'run' | 'by hand';
+
+/** What a holder did with a grant. It is recorded as it starts, and again as it ends. */
+export interface Work extends Grant {
+  type: 'work';
+  /** Unique within its process. */
+  id: number;
+  call: Call;
+  session: string;
+  scopes: string[];
+  from: number;
+  to?: number;
+  ending?: 'done' | 'cut short' | 'threw';
+  /** When its signal aborted, and the name of the reason. */
+  aborted?: Mishap;
+  /** When a call that it made while it drained was refused, and the name of the error. */
+  refused?: Mishap;
+  /** When the lease ran out while it drained. */
+  lapsedAt?: number;
+}
+
+export interface Mishap {
+  at: number;
+  error: string;
+}
+
+/** A call of `close`. It is recorded as it is made, and again as it ends. */
+export interface Close {
+  type: 'close';
+  scope: string;
+  from: number;
+  to?: number;
+  /** What it rejected with. */
+  error?: string;
+}
+
+/** Each write of these kinds leaves its tag on the server, once for each time that it is applied. */
+export const WRITE_KINDS = ['update', 'transfer', 'fenced write'] as const;
+export type WriteKind = (typeof WRITE_KINDS)[number];
+
+/** `refused` and `fenced` both mean certainly not applied. */
+export type Outcome = 'applied' | 'unknown' | 'refused' | 'fenced';
+
+export type Report =
+  | Held
+  | Work
+  | Close
+  /** A lock's `run` resolved. */
+  | { type: 'ran'; resource: string; token: string }
+  /** A `start` rejected with the reason of another caller's signal. */
+  | { type: 'foreign abort'; recipe: string }
+  /** The client found that its server does not list this node. */
+  | { type: 'unlisted'; path: string }
+  /** A callback threw something that is no error, and has no text. */
+  | { type: 'odd throw' }
+  | { type: 'ids'; holder: number; ids: string[] }
+  | { type: 'write'; kind: WriteKind; tag: string; outcome: Outcome; fence?: Grant }
+  | { type: 'audit'; cents: number }
+  | { type: 'count'; outcome: Outcome; count?: number }
+  | { type: 'barrier'; round: number; step: 'entering' | 'passed' | 'left' }
+  | { type: 'put'; tag: string; outcome: Outcome }
+  | { type: 'delivery'; tag: string; attempt: number }
+  /** A `nack` of an item that was still held has resolved. */
+  | { type: 'nack'; tag: string; token: string; askedAt: number; delayMs: number }
+  /** The item is killing this process. */
+  | { type: 'poison'; tag: string }
+  /** Recorded as `unknown` before it is sent, in case the worker is killed, and again after. */
+  | { type: 'ack'; tag: string; attempt: number; outcome: Outcome }
+  /** `runOnce` resolved: true with the token of its run, and false without. */
+  | { type: 'complete'; key: string; token?: string }
+  | { type: 'health'; descriptors: number; heapBytes: number }
+  | { type: 'trouble'; message: string };
+
+/** `process` is `<worker>.<run>`: a worker gets a new one with each restart. */
+export type Entry = Report & { process: string; at: number };
+
+/** What a fault took away from outside, which no client can foresee. */
+export interface Forced {
+  /** Session ids. */
+  expired?: string[];
+  /** The token of the holder whose node was deleted. */
+  deleted?: string;
+  /** The nodes that a server no longer lists. That excuses nothing. */
+  unlisted?: string[];
+}
+
+export interface Fault extends Forced {
+  kind: string;
+  target: string;
+  from: number;
+  to: number;
+}
+
+/** What the watches show, or what the server has. */
+export interface View {
+  setting: string | undefined;
+  members: string[];
+  tree: Record<string, string>;
+  group: Record<string, string>;
+  services: Record<string, unknown>;
+  counters: Record<string, unknown>;
+  accounts: Record<string, number>;
+  /** The member that holds each partition's lock. */
+  owners: Record<string, string>;
+}
+
+export interface FinalReport {
+  process: string;
+  view: View;
+  leads: string[];
+  /** Its partitions. */
+  owns: string[];
+  sessions: string[];
+  /** The data last acknowledged for each of its kept nodes, by directory. */
+  kept: Record<string, string>;
+  /** Of one core, while there is nothing to do. Only a real process has these two. */
+  idleCpuShare?: number;
+  deafSockets?: number;
+}
+
+export interface Ending {
+  workers: FinalReport[];
+  server: View;
+  /** Every ephemeral node. The `data` of a service instance is its payload. */
+  ephemerals: { path: string; owner: string; data: string }[];
+  /** The tags of the items that are still in the queue. */
+  queued: string[];
+}
+
+/** A node that a holder wrote: under its fence, or without it to mark the grant. */
+export interface Logged extends Grant {
+  tag: string;
+  fenced: boolean;
+  zxid: string;
+}
+
+/** What the run has piled up on the server. */
+export interface Stored {
+  tags: Record<WriteKind, string[]>;
+  log: Logged[];
+  /** The barrier's rounds that still have a node. */
+  rounds: number[];
+  deadLetters: string[];
+  /** The token in the marker of each key that `runOnce` has completed. */
+  completed: Record<string, string>;
+}
+
+export interface History {
+  plan: Plan;
+  /** When the faults began and ended. */
+  from: number;
+  to: number;
+  entries: Entry[];
+  faults: Fault[];
+  ending: Ending;
+  stored: Stored;
+}
+
+export type EntryOf<Type extends Entry['type']> = Extract<Entry, { type: Type }>;
+
+export function entriesOf<Type extends Entry['type']>(
+  entries: Entry[],
+  type: Type,
+): EntryOf<Type>[] {
+  return entries.filter((entry): entry is EntryOf<Type> => entry.type === type);
+}
+
+/** Of what a process has recorded more than once, the last word. */
+export function latest<T extends Entry>(entries: T[], idOf: (entry: T) => string | number): T[] {
+  return [...new Map(entries.map((each) => [`${each.process} ${idOf(each)}`, each])).values()];
+}
+
+/** Each term once, as far as it was last seen to reach, in order of starting. */
+export function termsOf(entries: Entry[]): EntryOf<'held'>[] {
+  return latest(entriesOf(entries, 'held'), ({ term }) => term).sort((a, b) => a.from - b.from);
+}
+
+export function worksOf(entries: Entry[]): EntryOf<'work'>[] {
+  return latest(entriesOf(entries, 'work'), ({ id }) => id);
+}
+
+export function closesOf(entries: Entry[]): EntryOf<'close'>[] {
+  return latest(entriesOf(entries, 'close'), ({ scope }) => scope);
+}
+
+export function groupBy<T>(items: T[], keyOf: (item: T) => string): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const group = groups.get(keyOf(item));
+    if (group) group.push(item);
+    else groups.set(keyOf(item), [item]);
+  }
+  return groups;
+}

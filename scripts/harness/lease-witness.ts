@@ -1,0 +1,36 @@
+import type { ClusterState } from '../../index.js';
+
+/** Follows a session's lease from outside, to tell whether it has lasted without a gap. */
+export class LeaseWitness {
+  readonly session: string;
+  /** Until when the lease was last seen to run, by each of the process's clocks. */
+  #until = { monotonic: 0, wall: 0 };
+  #end: 'lapsed' | 'lost' | undefined;
+
+  constructor(private readonly state: ClusterState) {
+    this.session = state.inspect().sessionId ?? '';
+  }
+
+  get hasLapsed(): boolean {
+    return this.#end === 'lapsed';
+  }
+
+  /** For a caller who knows otherwise that there has been no gap. */
+  look(): void {
+    const [monotonic, wall] = [performance.now(), Date.now()];
+    const { sessionId = this.session, connection, leaseLeftMs } = this.state.inspect();
+    if (connection === 'lost' || sessionId !== this.session) this.#end ??= 'lost';
+    // A client that closes too early shows no lease. What it has promised still counts.
+    else if (leaseLeftMs > 0) {
+      this.#until = { monotonic: monotonic + leaseLeftMs, wall: wall + leaseLeftMs };
+    }
+  }
+
+  /** It must be asked again before the lease that it last saw runs out. */
+  isUnbroken(): boolean {
+    const { monotonic, wall } = this.#until;
+    if (performance.now() >= monotonic || Date.now() >= wall) this.#end ??= 'lapsed';
+    if (!this.#end) this.look();
+    return !this.#end;
+  }
+}

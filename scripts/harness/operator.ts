@@ -1,0 +1,63 @@
+import { join } from 'node:path/posix';
+import {
+  type ClusterState,
+  ConnectionError,
+  NoNodeError,
+  OutcomeUnknownError,
+  requestResignation,
+  ResignationTimeoutError,
+  type Stat,
+} from '../../index.js';
+import type { Forced } from './history.js';
+import { type Plan, scaled } from './plan.js';
+
+const RESIGNATIONS_IN_A_ROW = 3;
+const RESIGNATION_TIMEOUT_MS = 5000;
+
+/**
+ * Asks the holder and then its successors, as the first is often too faulty to answer. It forces
+ * nothing, so it excuses nothing. Resolves false if nobody held.
+ */
+export async function askToResign(state: ClusterState, path: string, plan: Plan): Promise<boolean> {
+  const timeoutMs = scaled(plan, RESIGNATION_TIMEOUT_MS);
+  let hasAsked = false;
+  try {
+    for (let n = 0; n < RESIGNATIONS_IN_A_ROW; n++) {
+      const asked = await requestResignation(state, path, { timeoutMs });
+      hasAsked ||= asked.length > 0;
+    }
+  } catch (error) {
+    if (error instanceof ResignationTimeoutError) hasAsked = true;
+    else if (!(error instanceof ConnectionError)) throw error;
+  }
+  return hasAsked;
+}
+
+/** Deletes the oldest ephemeral node below a path. Resolves false if there was none. */
+export async function deleteHolder(state: ClusterState, line: string): Promise<Forced | false> {
+  let deleted: string | undefined;
+  try {
+    const [first] = (await ephemeralsBelow(state, line)).sort((a, b) =>
+      Number(a.stat.czxid - b.stat.czxid),
+    );
+    if (!first) return false;
+    deleted = String(first.stat.czxid);
+    await state.deleteNode(first.path, { version: first.stat.version });
+  } catch (error) {
+    if (error instanceof NoNodeError || error instanceof ConnectionError) return false;
+    if (!(error instanceof OutcomeUnknownError)) throw error;
+  }
+  return { deleted };
+}
+
+async function ephemeralsBelow(
+  state: ClusterState,
+  parent: string,
+): Promise<{ path: string; stat: Stat }[]> {
+  const find = async (name: string): ReturnType<typeof ephemeralsBelow> => {
+    const path = join(parent, name);
+    const stat = (await state.getNode(path))?.stat;
+    return stat?.ephemeralOwner ? [{ path, stat }] : ephemeralsBelow(state, path);
+  };
+  return (await Promise.all((await state.getChildren(parent)).map(find))).flat();
+}

@@ -1,0 +1,9 @@
+/** The layer's root. A recipe has the same path whether it was opened by name or by hand. */
+export const ROOT = '/storm';
+export const LEADER = `${ROOT}/@latches/leader`;
+export const QUIET_LEADER = '/quiet-leader';
+export const SHARDS = `${ROOT}/@partitioners/shards`;
+export const QUEUE = `${ROOT}/@queues/queue`;
+export const OUTBOX = `${ROOT}/@queues/outbox`;
+export const JOBS = `${ROOT}/@jobs/jobs`;
+export const INSTANCES = `${ROOT}/@machine-ids/ids/instances`;

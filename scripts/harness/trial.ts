@@ -1,0 +1,64 @@
+import { ClusterState, StormClusterState } from '../../index.js';
+import { checkEnding } from './checker/ending.js';
+import { type Ending, type History, now, TOTAL_CENTS } from './history.js';
+import { ROOT } from './paths.js';
+import type { Plan } from './plan.js';
+import type { Schedule } from './schedule.js';
+import { readEnding, readStored } from './server-side.js';
+import type { Ensemble, WorkerHandle } from './targets.js';
+import { accountsOf } from './workloads/transfers.js';
+
+/** In session timeouts, beyond a drain that may just have begun. */
+const HEALING_TIME = 10;
+
+export interface Trial {
+  readonly plan: Plan;
+  readonly connectString: string;
+  readonly ensemble: Ensemble;
+  readonly workers: readonly WorkerHandle[];
+  readonly schedule: Schedule;
+  readonly meanGapMs: number;
+  /** Ends the faults. */
+  readonly signal: AbortSignal;
+}
+
+/** Connects the operator, and stores what the workers expect to find. */
+export async function prepare(plan: Plan, connectString: string): Promise<ClusterState> {
+  const { sessionTimeoutMs } = plan;
+  const operator = await ClusterState.connect(connectString, { sessionTimeoutMs });
+  const storm = await StormClusterState.open(operator, { root: ROOT });
+  if (plan.workloads.includes('transfers')) await accountsOf(storm).set('a', TOTAL_CENTS);
+  return operator;
+}
+
+/** Injects faults until the signal aborts, lets everything heal, and gathers what happened. */
+export async function runTrial(trial: Trial): Promise<History> {
+  const { plan, workers, schedule } = trial;
+  const from = now();
+  await schedule.run(trial.meanGapMs, trial.signal);
+  const to = now();
+  await trial.ensemble.heal();
+  await using state = await ClusterState.connect(trial.connectString);
+  const storm = await StormClusterState.open(state, { root: ROOT });
+  const ending = await awaitHealing(trial, state, storm);
+  const stored = await readStored(state, storm);
+  const entries = workers.flatMap((each) => each.entries());
+  return { plan, from, to, entries, faults: schedule.faults, ending, stored };
+}
+
+/** Waits a bounded time for all to come right, and returns how things then stand. */
+async function awaitHealing(
+  { plan, workers }: Trial,
+  state: ClusterState,
+  storm: StormClusterState,
+): Promise<Ending> {
+  const deadline = now() + plan.drainMs + HEALING_TIME * plan.sessionTimeoutMs;
+  for (;;) {
+    const isLast = now() > deadline;
+    const answers = await Promise.all(workers.map((each) => each.report()));
+    const reports = answers.filter((each) => each !== undefined);
+    const ending = await readEnding(state, storm, reports);
+    const isHealed = [...checkEnding({ plan, ending })].length === 0;
+    if (isHealed || isLast || reports.length < workers.length) return ending;
+  }
+}

@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { inspect } from 'node:util';
+import { ClusterState, StormClusterState, UnlistedNodeError } from '../../index.js';
+import { ignoreExpected, isExpectedReport } from './errors.js';
+import type { FinalReport, View } from './history.js';
+import type { Host } from './host.js';
+import { ROOT } from './paths.js';
+import type { Plan } from './plan.js';
+import { Random } from './random.js';
+import { Recorder } from './recorder.js';
+import { watchView } from './views.js';
+import { Workload } from './workload.js';
+import { workloadsOf } from './workloads/index.js';
+
+/** What an application may do at any moment. The last two end the process. */
+export type Command = 'abort' | 'resign' | 'close recipe' | 'close layer' | 'close client';
+
+/** The program of one process: it connects, and runs the plan's workloads. */
+export class Worker {
+  readonly recorder: Recorder;
+  readonly started: Promise<{ workload: Workload; view: View }>;
+  #workload: Workload | undefined;
+
+  constructor(
+    private readonly plan: Plan,
+    private readonly host: Host,
+  ) {
+    this.recorder = new Recorder(host);
+    this.started = this.#start();
+  }
+
+  /** For whatever reaches `errors$` or `process.emitWarning`. */
+  readonly onError = (error: Error): void => {
+    const { recorder } = this;
+    if (error instanceof UnlistedNodeError)
+      recorder.write({ type: 'unlisted', path: error.path ?? '' });
+    else if (!isExpectedReport(error)) recorder.write({ type: 'trouble', message: inspect(error) });
+  };
+
+  /** Resolves false if there was nothing to do it to. */
+  async obey(command: Command): Promise<boolean> {
+    const workload = this.#workload;
+    if (!workload) return false;
+    const { layer, client, quietClient, resigners, random } = workload;
+    if (command === 'abort') return workload.abortCalls();
+    if (command === 'resign') return resigners.length > 0 && random.pick(resigners)();
+    if (command === 'close recipe') return workload.closeRecipe();
+    if (command === 'close layer') await layer.close();
+    await Promise.all([client.close(), quietClient.close()]);
+    // Work that `close` has not waited for goes on, for the checker to see.
+    await sleep(this.plan.sessionTimeoutMs / 2);
+    await workload.settle();
+    return true;
+  }
+
+  async settle(): Promise<void> {
+    await (await this.started).workload.settle();
+  }
+
+  async report(): Promise<FinalReport> {
+    const { workload, view } = await this.started;
+    const { state, quiet, kept } = workload;
+    const sessions = [state, quiet].flatMap((each) => each?.inspect().sessionId ?? []);
+    const report = { process: this.host.name, view, leads: [], owns: [], sessions, kept };
+    for (const addTo of workload.reporters) addTo(report);
+    return report;
+  }
+
+  async #start(): Promise<{ workload: Workload; view: View }> {
+    const { plan, host } = this;
+    const [state, quiet] = await Promise.all([
+      this.#connect(),
+      plan.workloads.includes('quiet-leader') ? this.#connect() : undefined,
+    ]);
+    const storm = await untilItWorks(() => StormClusterState.open(state, { root: ROOT }));
+    const random = new Random(`${plan.seed} ${host.name}`);
+    const workload = new Workload(plan, host, this.recorder, random, { state, storm, quiet });
+    const view = watchView(workload);
+    for (const kind of workloadsOf(plan)) {
+      if (workload.hasTransactions || !kind.needsTransactions) kind.start(workload);
+    }
+    this.#workload = workload;
+    return { workload, view };
+  }
+
+  async #connect(): Promise<ClusterState> {
+    const { sessionTimeoutMs, operationTimeoutMs, retries } = this.plan;
+    const { connectString, driver } = this.host;
+    const options = { sessionTimeoutMs, operationTimeoutMs, retry: { retries }, driver };
+    const state = await untilItWorks(() => ClusterState.connect(connectString, options));
+    state.errors$.subscribe(this.onError);
+    return state;
+  }
+}
+
+export async function untilItWorks<T>(attempt: () => Promise<T>): Promise<T> {
+  for (; ; await sleep(100)) {
+    const result = await attempt().catch(ignoreExpected());
+    if (result) return result;
+  }
+}

@@ -1,0 +1,100 @@
+import { randomInt } from 'node:crypto';
+import { parseArgs } from 'node:util';
+import { checkCoverage } from '../harness/checker/coverage.js';
+import { rulesLeftOff } from '../harness/not-yet-on.js';
+import { wholeNumber } from '../harness/options.js';
+import { listFindings } from '../harness/summary.js';
+import { WORKLOADS } from '../harness/workloads/index.js';
+import { Search } from './search.js';
+
+const CI = { seed: '1', faults: '15000' };
+const DEFAULT_FAULTS = '10000';
+const FAULTS_BETWEEN_NOTICES = 10_000;
+
+const OPTIONS = {
+  seed: { type: 'string' },
+  faults: { type: 'string' },
+  ci: { type: 'boolean' },
+  print: { type: 'boolean' },
+  'keep-going': { type: 'boolean' },
+  rules: { type: 'string' },
+  workloads: { type: 'string' },
+} as const;
+
+type Values = ReturnType<typeof parseArgs<{ options: typeof OPTIONS }>>['values'];
+
+/** Returns the exit code: 1 for a violation, and 2 for a mistake in the arguments. */
+export async function runCommand(args: string[]): Promise<number> {
+  let run;
+  try {
+    run = prepare(parseArgs({ args, options: OPTIONS }).values);
+  } catch (error) {
+    console.error((error as Error).message);
+    return 2;
+  }
+  return (await run()) ? 0 : 1;
+}
+
+function prepare(given: Values): () => Promise<boolean> {
+  const values = { ...(given.ci && CI), ...given };
+  const firstSeed = wholeNumber('--seed', values.seed ?? String(randomInt(1e9)), 0);
+  const isOneSeed = values.seed !== undefined && values.faults === undefined;
+  const faults = isOneSeed ? 0 : wholeNumber('--faults', values.faults ?? DEFAULT_FAULTS, 1);
+  const search = new Search({
+    rulesOff: rulesLeftOff(values.rules),
+    workloads: workloadsIn(values.workloads),
+  });
+  // Stack traces are slow, and only a replay needs them.
+  Error.stackTraceLimit = isOneSeed ? 20 : 0;
+  return () => searchFrom(firstSeed, faults, search, values);
+}
+
+function workloadsIn(list: string | undefined): string[] | undefined {
+  const [names, known] = [list?.split(','), Object.keys(WORKLOADS)];
+  const unknown = names?.find((name) => !known.includes(name));
+  if (unknown === undefined) return names && [...new Set(names)];
+  throw new Error(`--workloads takes some of ${known.join(', ')}, not '${unknown}'`);
+}
+
+async function searchFrom(
+  firstSeed: number,
+  faults: number,
+  search: Search,
+  values: Values,
+): Promise<boolean> {
+  const choices = (['rules', 'workloads'] as const).flatMap((name) =>
+    values[name] ? ` --${name} '${values[name]}'` : [],
+  );
+  let [failures, notices] = [0, 0];
+  do {
+    const seed = firstSeed + search.seeds;
+    const result = await search.run(seed);
+    if (values.print) console.log(result.transcript());
+    if (result.violations.length > 0) {
+      failures++;
+      console.log(
+        `Seed ${seed} fails. To replay: npm run simulate -- --seed ${seed}${choices.join('')} --print`,
+      );
+      console.log(listFindings(result.violations));
+    }
+    if (search.faults >= (notices + 1) * FAULTS_BETWEEN_NOTICES && search.faults < faults) {
+      console.error(`  ${++notices * FAULTS_BETWEEN_NOTICES} of ${faults} faults`);
+    }
+  } while (search.faults < faults && (failures === 0 || values['keep-going']));
+
+  const untested =
+    values.ci && failures === 0 ? checkCoverage(Object.values(WORKLOADS), search.seen) : [];
+  const seeds =
+    search.seeds > 1
+      ? `seeds ${firstSeed} to ${firstSeed + search.seeds - 1}`
+      : `seed ${firstSeed}`;
+  console.log([String(search.summary), ...untested].join('\n'));
+  console.log(`${search.faults} faults with ${seeds}: ${failures} failed.`);
+  // Apart from the rest, which is the same on every run.
+  const { user, system } = process.cpuUsage();
+  const cpuSeconds = (user + system) / 1e6;
+  console.error(
+    `${cpuSeconds.toFixed(1)} s of CPU, ${Math.round((60 * search.faults) / cpuSeconds)} faults a CPU-minute.`,
+  );
+  return failures === 0 && untested.length === 0;
+}

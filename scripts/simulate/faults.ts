@@ -1,0 +1,98 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ClusterState } from '../../index.js';
+import {
+  type Draw,
+  type Injector,
+  LINK_FAULTS,
+  PROCESS_FAULTS,
+  SERVER_FAULTS,
+} from '../harness/faults.js';
+import type { Forced } from '../harness/history.js';
+import type { Source } from '../harness/schedule.js';
+import { linkFaults, operatorFaults, processFaults, serverFaults } from '../harness/sources.js';
+import type { ModelEnsemble } from './ensemble/ensemble.js';
+import type { Member } from './ensemble/member.js';
+import type { Scenario } from './scenario.js';
+import type { SimulatedWorker } from './worker.js';
+
+type WorkerFaults = Record<string, Injector<SimulatedWorker>>;
+type ModelFault = (
+  ensemble: ModelEnsemble,
+  member: Member,
+  draw: Draw,
+) => Promise<Forced | boolean>;
+
+const CLOCK_FAULTS: WorkerFaults = {
+  'step clock': (worker) => Promise.resolve(worker.stepClock()),
+  suspend: (worker, { durationMs }) => worker.suspend(durationMs),
+};
+
+const MODEL_FAULTS: Record<string, ModelFault> = {
+  reap: (ensemble) => Promise.resolve(ensemble.reap()),
+  async lag(ensemble, member, { durationMs, sessionTimeoutMs, random }) {
+    member.lagMs = random.pick([0.02, 0.1, 0.3]) * sessionTimeoutMs;
+    await sleep(durationMs);
+    await ensemble.heal();
+    return true;
+  },
+  async 'restart from snapshot'(ensemble, member, { random }) {
+    ensemble.kill(member);
+    member.catchUp(ensemble.log);
+    const unlisted = ensemble.log.loseListings(member.server.tree, () => !random.oneIn(4));
+    await ensemble.heal();
+    return { unlisted };
+  },
+};
+
+export const FAULT_KINDS = [
+  ...[PROCESS_FAULTS, CLOCK_FAULTS, LINK_FAULTS, SERVER_FAULTS, MODEL_FAULTS].flatMap(Object.keys),
+  'operator',
+];
+
+/** The sources of the kinds of fault that the scenario has drawn. */
+export function sourcesOf(
+  { plan, faults }: Scenario,
+  ensemble: ModelEnsemble,
+  workers: SimulatedWorker[],
+  operator: ClusterState,
+): Source[] {
+  const drawn = <T>(all: Record<string, T>): [string, T][] =>
+    Object.entries(all).filter(([kind]) => faults.includes(kind));
+  const aimed = (all: WorkerFaults): WorkerFaults =>
+    Object.fromEntries(
+      drawn(all).map(([kind, inject]) => [kind, kind === 'expire' ? inject : atSomeMoment(inject)]),
+    );
+  return [
+    processFaults(12, workers, aimed({ ...PROCESS_FAULTS, ...CLOCK_FAULTS })),
+    linkFaults(12, workers, aimed(LINK_FAULTS)),
+    operatorFaults(faults.includes('operator') ? 5 : 0, operator, plan),
+    serverFaults(
+      2,
+      ensemble,
+      drawn(SERVER_FAULTS).map(([kind]) => kind),
+    ),
+    ...drawn(MODEL_FAULTS).map(([kind, inject]) => modelFault(ensemble, kind, inject)),
+  ];
+}
+
+/** At a random time a process is mostly idle, so half of the faults wait until it is not. */
+function atSomeMoment(inject: Injector<SimulatedWorker>): Injector<SimulatedWorker> {
+  return async (worker, draw) => {
+    if (draw.random.oneIn(2)) await worker.someMoment(draw.sessionTimeoutMs / 4);
+    return inject(worker, draw);
+  };
+}
+
+function modelFault(ensemble: ModelEnsemble, kind: string, inject: ModelFault): Source {
+  return {
+    weight: 1,
+    aim(random) {
+      const member = random.pick(ensemble.members);
+      return {
+        lane: 'ensemble',
+        run: (draw, record) =>
+          record(kind, `server ${member.id}`, () => inject(ensemble, member, draw)),
+      };
+    },
+  };
+}

@@ -1,0 +1,84 @@
+import { DEFAULT_DRAIN_MS, type Plan } from '../harness/plan.js';
+import { Random } from '../harness/random.js';
+import { WORKLOADS } from '../harness/workloads/index.js';
+import type { EnsembleSettings } from './ensemble/ensemble.js';
+import { FAULT_KINDS } from './faults.js';
+
+/** All that a seed draws before its run begins. */
+export interface Scenario {
+  readonly plan: Plan;
+  readonly faults: readonly string[];
+  readonly meanGapMs: number;
+  readonly durationMs: number;
+  readonly chroot: string;
+  /** One way, between a client and a server. */
+  readonly latencyMs: number;
+  readonly clocks: { readonly drift: number; readonly errorMs: number; readonly mayStep: boolean };
+  readonly ensemble: EnsembleSettings;
+}
+
+/** What the command line may fix for all seeds. */
+export interface Choices {
+  readonly rulesOff: readonly string[];
+  readonly workloads?: readonly string[];
+}
+
+/** Few workloads and some of the faults at a time reach corners that all of them together hide. */
+export function drawScenario(seed: number, { rulesOff, workloads: chosen }: Choices): Scenario {
+  const random = new Random(`${seed} scenario`);
+  const drawnWorkloads = random.sample(Object.keys(WORKLOADS), random.pick([1, 1, 1, 2, 2, 3]));
+  const workloads = chosen ?? drawnWorkloads;
+  const timeoutMs = random.pick([1000, 2000, 2000, 4000, 10_000]);
+  const share = (...shares: number[]): number => Math.round(random.pick(shares) * timeoutMs);
+  const workers = random.pick([2, 3, 3, 4, 5]);
+  // The lease needs one of the two clocks to keep time, so the wall clock cannot also step back.
+  const mayStep = !random.oneIn(4);
+  const kinds = FAULT_KINDS.filter((kind) => kind !== (mayStep ? 'suspend' : 'step clock'));
+  const faults = random.sample(kinds, random.between(8, kinds.length));
+  const plan: Plan = {
+    seed: String(seed),
+    workloads,
+    workers,
+    sessionTimeoutMs: timeoutMs,
+    operationTimeoutMs: random.pick([30_000, share(1, 3)]),
+    retries: random.pick([10, 10, 1, 0]),
+    drainMs: random.oneIn(6) ? DEFAULT_DRAIN_MS : share(0, 0.3, 1, 2),
+    permits: random.between(1, workers - 1),
+    barrierSize: random.between(2, workers),
+    partitions: random.pick([1, 2, 3, 7]),
+    machineBits: random.between(3, 4),
+    concurrency: random.pick([1, 2, 4]),
+    maxAttempts: random.pick([1, 3, 5]),
+    idleness: random.pick([1, 2, 4]),
+    throwOneIn: random.pick([0, 4, 20]),
+    hangOneIn: random.pick([0, 0, 10, 50]),
+    poisonOneIn: random.pick([0, 0, 0, 20]),
+    // A user's own directories are exposed to the server's lost listing, as the manual says.
+    remakesDirectories: !faults.includes('restart from snapshot'),
+    isSimulated: true,
+    rulesOff,
+  };
+  const meanGapMs = share(0.1, 0.2, 0.2, 0.5);
+  return {
+    plan,
+    faults,
+    meanGapMs,
+    durationMs: 100 * meanGapMs,
+    chroot: random.pick(['', '/app']),
+    latencyMs: random.pick([0.1, 0.5, 0.5, 5]),
+    clocks: {
+      // A machine id is refused to a process whose clock has drifted far.
+      drift: workloads.includes('ids') ? 0.005 : random.pick([0, 0.01, 0.1]),
+      errorMs: random.pick([0, 500, 4000]),
+      mayStep,
+    },
+    ensemble: {
+      tickMs: share(0.1, 0.2, 0.5),
+      syncLimitMs: share(1, 2.5, 5),
+      electionMs: share(0.05, 0.2, 1.5),
+      peerLatencyMs: random.pick([0.1, 0.5, 3]),
+      clockErrorMs: random.pick([0, 200]),
+      reapIntervalMs: share(0.2, 2, 30),
+    },
+  };
+}
