@@ -45,6 +45,10 @@ export class Directory {
     return literalChild(this.path, id, 'An id');
   }
 
+  child(id: string): Directory {
+    return new Directory(this.#state, this.pathOf(id), this.owner, this.isOwn);
+  }
+
   /** Throws `InvalidDataError` for a child that stands for no id. */
   idOf(name: string): string {
     const id = this.isOwn ? decodeName(name) : name;

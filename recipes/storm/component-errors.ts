@@ -65,11 +65,7 @@ export class ComponentErrors extends Subtree {
     component: string,
     options?: WaitOptions,
   ): Promise<ComponentError[]> {
-    const errors = await this.#of(topology, component).getAll(options);
-    const newest = inArrivalOrder([...errors.keys()])
-      .slice(-KEPT)
-      .reverse();
-    return newest.flatMap((id) => errors.get(id) ?? []);
+    return newestErrors(await this.#of(topology, component).getAll(options));
   }
 
   async last(
@@ -113,4 +109,12 @@ export class ComponentErrors extends Subtree {
   #of(topology: string, component: string): Collection<ComponentError> {
     return this.layer.collection(this.folder(topology, component), schemas.componentError);
   }
+}
+
+/** Of a component's errors by their nodes' names, the ten newest, newest first. */
+export function newestErrors(errors: ReadonlyMap<string, ComponentError>): ComponentError[] {
+  const newest = inArrivalOrder([...errors.keys()])
+    .slice(-KEPT)
+    .reverse();
+  return newest.flatMap((id) => errors.get(id) ?? []);
 }

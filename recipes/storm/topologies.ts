@@ -1,5 +1,6 @@
 import { checkString, type FenceOptions, NoNodeError, type WaitOptions } from '../../lib/index.js';
 import { Collection } from '../collections/collection.js';
+import type { CollectionReader } from '../collections/collection-reader.js';
 import { GIVEN, parseWith } from '../support/json.js';
 import { schemas, type Topology, type TopologyStatus } from './records.js';
 
@@ -42,8 +43,16 @@ export class Topologies extends Collection<Topology> {
   }
 
   /** The id of the topology with this name. */
-  async findByName(name: string, options?: WaitOptions): Promise<string | undefined> {
-    checkString('name', name);
-    return [...(await this.getAll(options))].find(([, topology]) => topology.name === name)?.[0];
+  findByName(name: string, options?: WaitOptions): Promise<string | undefined> {
+    return findTopology(this, name, options);
   }
+}
+
+export async function findTopology(
+  topologies: CollectionReader<Topology>,
+  name: string,
+  options?: WaitOptions,
+): Promise<string | undefined> {
+  checkString('name', name);
+  return [...(await topologies.getAll(options))].find(([, each]) => each.name === name)?.[0];
 }

@@ -1,13 +1,14 @@
 import type { FenceOptions, WaitOptions } from '../../lib/index.js';
 import type { Collection } from '../collections/collection.js';
+import type { CollectionReader } from '../collections/collection-reader.js';
 import { GIVEN, parseWith } from '../support/json.js';
 import { schemas, type Worker, type WorkerHeartbeat } from './records.js';
 import { Subtree, workerId } from './subtree.js';
 
-export interface ExecutorBeat {
+export interface ExecutorBeat<Stats = unknown> {
   readonly timeSecs: number;
   readonly uptimeSecs: number | undefined;
-  readonly stats: unknown;
+  readonly stats: Stats;
 }
 
 /** Storm's `/workerbeats`. A heartbeat outlives its worker, so its age tells whether that lives. */
@@ -44,20 +45,23 @@ export class WorkerHeartbeats extends Subtree {
     executorNodePort: Readonly<Record<string, Worker>>,
     options?: WaitOptions,
   ): Promise<ReadonlyMap<string, ExecutorBeat>> {
-    const assigned = parseWith(
-      schemas.executorNodePort,
-      executorNodePort,
-      GIVEN,
-      'executorNodePort',
-    );
-    const heartbeats = await this.of(topology).getAll(options);
-    const beats = new Map<string, ExecutorBeat>();
-    for (const [executor, worker] of Object.entries(assigned)) {
-      const heartbeat = heartbeats.get(workerId(worker));
-      if (!heartbeat?.executorStats || !Object.hasOwn(heartbeat.executorStats, executor)) continue;
-      const { timeSecs, uptimeSecs, executorStats } = heartbeat;
-      beats.set(executor, { timeSecs, uptimeSecs, stats: executorStats[executor] });
-    }
-    return beats;
+    return readExecutorBeats(this.of(topology), executorNodePort, options);
   }
+}
+
+export async function readExecutorBeats<Stats>(
+  workers: CollectionReader<WorkerHeartbeat & { executorStats?: Record<string, Stats> }>,
+  executorNodePort: Readonly<Record<string, Worker>>,
+  options?: WaitOptions,
+): Promise<ReadonlyMap<string, ExecutorBeat<Stats>>> {
+  const assigned = parseWith(schemas.executorNodePort, executorNodePort, GIVEN, 'executorNodePort');
+  const heartbeats = await workers.getAll(options);
+  const beats = new Map<string, ExecutorBeat<Stats>>();
+  for (const [executor, worker] of Object.entries(assigned)) {
+    const heartbeat = heartbeats.get(workerId(worker));
+    if (!heartbeat?.executorStats || !Object.hasOwn(heartbeat.executorStats, executor)) continue;
+    const { timeSecs, uptimeSecs, executorStats } = heartbeat;
+    beats.set(executor, { timeSecs, uptimeSecs, stats: executorStats[executor] as Stats });
+  }
+  return beats;
 }
