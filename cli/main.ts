@@ -10,6 +10,7 @@ import { resign } from './commands/resign.js';
 import { rm } from './commands/rm.js';
 import { set } from './commands/set.js';
 import { status } from './commands/status.js';
+import { storm } from './commands/storm.js';
 import { tree } from './commands/tree.js';
 import { watch } from './commands/watch.js';
 import { who } from './commands/who.js';
@@ -41,7 +42,7 @@ const program = new Command('zk-cluster-state')
     examples('--connect zk1,zk2,zk3 status', 'who /app/leader', 'resign --help'),
   );
 
-for (const add of [status, ls, tree, get, set, rm, acl, watch, who, ids, resign, lock])
+for (const add of [status, ls, tree, get, set, rm, acl, watch, who, ids, resign, lock, storm])
   add(program);
 addConnectionOptions(program);
 listenForInterruptions();

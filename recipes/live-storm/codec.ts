@@ -1,0 +1,32 @@
+import { asError, UnsupportedError } from '../../lib/index.js';
+import { type Codec, codecs } from '../collections/codecs.js';
+import { RecordCodec } from '../collections/record-codec.js';
+import { invalid, STORED } from '../support/json.js';
+import { decompress } from './decompress.js';
+import { ThriftReader, WIRE } from './thrift-reader.js';
+import type { Thrift } from './thrift-types.js';
+
+/** What Storm's `mkdirs` puts in a node. */
+const PLACEHOLDER = Buffer.of(7);
+
+const recordBytes: Codec<Buffer> = {
+  ...codecs.bytes,
+  decode: (data) => (data.length === 0 || data.equals(PLACEHOLDER) ? undefined : data),
+};
+
+/** Thrift is read in the place of a schema, whose errors keep their class, unlike a codec's. */
+export function stormCodec<T>(type: Thrift<T>): RecordCodec<T> {
+  return new RecordCodec(recordBytes, (data, _, path) => decodeRecord(type, data as Buffer, path));
+}
+
+/** A record is one struct, with no frame or message header. */
+function decodeRecord<T>(type: Thrift<T>, data: Buffer, path: string): T {
+  try {
+    const reader = new ThriftReader(decompress(data, path));
+    const record = type(reader, WIRE.struct);
+    if (!reader.isAtEnd) throw new Error('it has bytes after its end');
+    return record;
+  } catch (error) {
+    throw error instanceof UnsupportedError ? error : invalid(STORED, path, asError(error).message);
+  }
+}

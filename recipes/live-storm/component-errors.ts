@@ -1,0 +1,52 @@
+import { unescape } from 'node:querystring';
+import { checkNonEmpty, type WaitOptions } from '../../lib/index.js';
+import { newestErrors } from '../storm/component-errors.js';
+import type { ComponentError } from '../storm/records.js';
+import { componentError } from './structs.js';
+import { LiveSubtree } from './subtree.js';
+
+const LAST_ERROR = '-last-error';
+
+/** As Java's `URLEncoder` does it, which differs from `encodeURIComponent`. */
+function formEncode(component: string): string {
+  const form = new URLSearchParams({ '': checkNonEmpty('A component', component) });
+  return form.toString().slice('='.length);
+}
+
+const formDecode = (name: string): string => unescape(name.replaceAll('+', ' '));
+
+/** Storm's `/errors`. */
+export class LiveComponentErrors extends LiveSubtree {
+  /** The ten newest, newest first. Each goes with the worker that reported it. */
+  async list(
+    topology: string,
+    component: string,
+    options?: WaitOptions,
+  ): Promise<ComponentError[]> {
+    const errors = this.recordsIn([topology, formEncode(component)], componentError);
+    return newestErrors(await errors.getAll(options));
+  }
+
+  /** It outlives its worker, so it is there after a crash. */
+  async last(
+    topology: string,
+    component: string,
+    options?: WaitOptions,
+  ): Promise<ComponentError | undefined> {
+    const errors = this.recordsIn([topology], componentError);
+    return errors.get(formEncode(component) + LAST_ERROR, options);
+  }
+
+  /** The last error of each component that has had one. */
+  async lastByComponent(
+    topology: string,
+    options?: WaitOptions,
+  ): Promise<ReadonlyMap<string, ComponentError>> {
+    const errors = await this.recordsIn([topology], componentError).getAll(options);
+    return new Map(
+      [...errors]
+        .filter(([name]) => name.endsWith(LAST_ERROR))
+        .map(([name, error]) => [formDecode(name.slice(0, -LAST_ERROR.length)), error]),
+    );
+  }
+}

@@ -1,0 +1,33 @@
+import type { Observable } from 'rxjs';
+import type { WaitOptions } from '../../lib/index.js';
+import { CollectionReader } from '../collections/collection-reader.js';
+import type { Directory } from '../collections/directory.js';
+import { stormCodec } from './codec.js';
+import type { Thrift } from './thrift-types.js';
+
+/** One of Storm's subtrees that has a folder for each topology. */
+export abstract class LiveSubtree {
+  readonly path: string;
+  readonly #directory: Directory;
+
+  /** @internal */
+  constructor(directory: Directory) {
+    this.#directory = directory;
+    this.path = directory.path;
+  }
+
+  /** The topologies that have a folder, sorted. */
+  ids(options?: WaitOptions): Promise<string[]> {
+    return this.#directory.ids(this.#directory.owner.report, options);
+  }
+
+  watchIds(): Observable<string[]> {
+    return this.#directory.watchIds(this.#directory.owner.report);
+  }
+
+  /** @internal */
+  protected recordsIn<T>(names: string[], type: Thrift<T>): CollectionReader<T> {
+    const folder = names.reduce((parent, name) => parent.child(name), this.#directory);
+    return new CollectionReader(folder, stormCodec(type));
+  }
+}
