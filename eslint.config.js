@@ -5,8 +5,8 @@ import tseslint from 'typescript-eslint';
 
 const onlyTheDriver = { name: 'zookeeper', message: 'Only lib/driver/native loads it.' };
 const onlyTheDoor = {
-  group: ['**/lib/**', '!**/lib/index.js'],
-  message: 'Import lib/index.js, which is the one door into lib/.',
+  regex: '/lib/(?!(support/)?index\\.js$)',
+  message: 'Import lib/index.js, the one door to the client, or lib/support/index.js.',
 };
 const REAL_TIME = 'Fake timers would stop it: see lib/support/clock.ts.';
 const FAKEABLE = [
@@ -14,6 +14,14 @@ const FAKEABLE = [
   'performance',
   'queueMicrotask',
 ];
+
+/** A folder of `lib/` that imports only the given others. */
+const layer = (folder, below) => ({
+  files: [`lib/${folder}/*.ts`],
+  rules: {
+    'no-restricted-imports': ['error', { patterns: [{ regex: `^\\.\\./(?!${below})` }] }],
+  },
+});
 
 export default defineConfig(
   { ignores: ['dist', 'reports', '.servers'] },
@@ -60,4 +68,7 @@ export default defineConfig(
       'no-restricted-imports': ['error', { paths: [onlyTheDriver], patterns: ['**/recipes/**'] }],
     },
   },
+  layer('protocol', 'support|errors'),
+  layer('support', 'protocol|errors'),
+  layer('driver', 'protocol|support|errors'),
 );

@@ -1,6 +1,6 @@
 /// <reference types="node" preserve="true" />
-export { CREATOR_ONLY_ACL, digestAclEntry, Perms } from './lib/nodes/acl.js';
-export type { Acl, AclEntry, Auth, DigestOptions, Identity } from './lib/nodes/acl.js';
+export { CREATOR_ONLY_ACL, digestAclEntry, Perms } from './lib/protocol/acl.js';
+export type { Acl, AclEntry, Auth, DigestOptions, Identity } from './lib/protocol/acl.js';
 export { ClusterState } from './lib/cluster-state.js';
 export type {
   ConnectionState,
@@ -37,7 +37,7 @@ export {
   UnsupportedError,
 } from './lib/errors.js';
 export type { ErrorDetails } from './lib/errors.js';
-export type { NodeAcl } from './lib/driver/operations.js';
+export type { NodeAcl } from './lib/protocol/operations.js';
 export type {
   DigestMd5Options,
   KerberosOptions,
@@ -48,15 +48,15 @@ export type {
 export type { Hold } from './lib/hold/hold.js';
 export type { HoldKind, HoldMessage, PartitionMessage, TermMessage } from './lib/hold/telemetry.js';
 export type { CloseOptions } from './lib/support/resource.js';
-export type { Fence } from './lib/nodes/fence.js';
-export type { TransactionOperation, TransactionResults } from './lib/nodes/transaction-types.js';
-export type { Updater } from './lib/nodes/update.js';
+export type { Fence } from './lib/writes/fence.js';
+export type { TransactionOperation, TransactionResults } from './lib/protocol/transaction-types.js';
+export type { Updater } from './lib/writes/update.js';
 export { iterate, type IterateOptions } from './lib/watches/iterate.js';
 export type { Cache } from './lib/watches/cache.js';
 export type { TreeCache } from './lib/watches/tree-cache.js';
 export type { NodeCallback } from './lib/watches/callback-registry.js';
 export type { Inspection } from './lib/inspection.js';
-export type { CreateMode, Data, NodeEvent, Stat, ZNode } from './lib/nodes/node.js';
+export type { CreateMode, Data, NodeEvent, Stat, ZNode } from './lib/protocol/node.js';
 export type {
   CacheOptions,
   CreateOptions,
@@ -95,19 +95,19 @@ export {
   StandaloneLeaderRetrievalService,
 } from './recipes/flink/standalone.js';
 
-export type { CosIdOption } from './recipes/machine-id/cosid-options.js';
+export type { CosIdOption } from './recipes/machine-id/cosid/options.js';
 export type { FriendlyOptions } from './recipes/machine-id/friendly.js';
-export { MachineIdDistributor } from './recipes/machine-id/distributor.js';
+export { MachineIdDistributor } from './recipes/machine-id/cosid/distributor.js';
 export type {
   DistributeOptions,
   DistributorOptions,
   GuardOptions,
-} from './recipes/machine-id/distributor.js';
+} from './recipes/machine-id/cosid/distributor.js';
 export * from './recipes/machine-id/errors.js';
 export type { MachineIdOptions } from './recipes/machine-id/machine-id.js';
 export type { MachineIdHolder } from './recipes/machine-id/holders.js';
-export { DefaultMachineIdGuarder } from './recipes/machine-id/guarder.js';
-export type { GuarderOptions, GuardianState } from './recipes/machine-id/guarder.js';
+export { DefaultMachineIdGuarder } from './recipes/machine-id/cosid/guarder.js';
+export type { GuarderOptions, GuardianState } from './recipes/machine-id/cosid/guarder.js';
 export type { Instance } from './recipes/machine-id/instance.js';
 export { SnowflakeLayout } from './recipes/machine-id/layout.js';
 export type { LayoutName, LayoutOption } from './recipes/machine-id/layout.js';
@@ -115,7 +115,7 @@ export type * from './recipes/machine-id/layout-types.js';
 export { FileLocalState, MemoryLocalState } from './recipes/machine-id/local-state.js';
 export type { LocalState, LocalStateStorage } from './recipes/machine-id/local-state.js';
 export type { Machine } from './recipes/machine-id/machine.js';
-export { MachineIdLease } from './recipes/machine-id/lease.js';
+export { MachineIdLease } from './recipes/machine-id/cosid/lease.js';
 export { Snowflake } from './recipes/machine-id/snowflake.js';
 
 export { StormClusterState } from './recipes/storm/storm-cluster-state.js';

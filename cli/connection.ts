@@ -1,13 +1,8 @@
 import { readFileSync } from 'node:fs';
 import type { ConnectionOptions } from 'node:tls';
 import { type Command, Option } from 'commander';
-import {
-  abortable,
-  asError,
-  ClusterState,
-  type ConnectOptions,
-  CREATOR_ONLY_ACL,
-} from '../lib/index.js';
+import { ClusterState, type ConnectOptions, CREATOR_ONLY_ACL } from '../lib/index.js';
+import { abortable, asError } from '../lib/support/index.js';
 import { Exit, EXIT_CODES, uninterrupted } from './exit.js';
 import { complain } from './output.js';
 import { parseTimeout } from './usage.js';

@@ -1,5 +1,5 @@
 import { constants } from 'node:os';
-import { Lifetime } from '../lib/index.js';
+import { Lifetime } from '../lib/support/index.js';
 import { complain } from './output.js';
 
 /** 75 and 76 come from sysexits.h, and the last two from the shell. */

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { sleep } from '../lib/index.js';
+import { sleep } from '../lib/support/index.js';
 import { Exit, EXIT_CODES, exitCodeOf } from './exit.js';
 
 const HAS_GROUPS = process.platform !== 'win32';

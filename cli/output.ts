@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import { asError, NoNodeError } from '../lib/index.js';
+import { NoNodeError } from '../lib/index.js';
+import { asError } from '../lib/support/index.js';
 
 /** What a terminal obeys instead of showing: C0, DEL, C1, bidi controls and Unicode's line breaks. */
 const CONTROLS = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;

@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander';
-import { asError, MAX_INT32, normalizePath } from '../lib/index.js';
+import { asError, MAX_INT32, normalizePath } from '../lib/support/index.js';
 
 const UNITS_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 

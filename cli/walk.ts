@@ -1,4 +1,5 @@
-import { childPath, type ClusterState, ignoring, mapInBulk, NoAuthError } from '../lib/index.js';
+import { type ClusterState, NoAuthError } from '../lib/index.js';
+import { childPath, ignoring, mapInBulk } from '../lib/support/index.js';
 
 export interface Branch {
   readonly path: string;

@@ -1,8 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { ClosedError, DataTooLargeError } from './errors.js';
-import { ChildLosses } from './nodes/child-losses.js';
-import { Ephemerals } from './nodes/ephemerals.js';
-import { WriteOrder } from './nodes/write-order.js';
+import { Session } from './session.js';
 import { Call, type CallOptions, type CallPlan } from './session/call.js';
 import { Calls } from './session/calls.js';
 import { Link } from './session/link.js';
@@ -11,6 +9,9 @@ import { type Holding, operationChannel } from './support/diagnostics.js';
 import { type Report, warn } from './support/error-stream.js';
 import { throwIfEnded } from './support/lifetime.js';
 import { WatchRegistry } from './watches/watch-registry.js';
+import { ChildLosses } from './writes/child-losses.js';
+import { Ephemerals } from './writes/ephemerals.js';
+import { WriteOrder } from './writes/write-order.js';
 
 /** More than the headers, lengths, flags and default ACL of any request. */
 const REQUEST_OVERHEAD_BYTES = 128;
@@ -20,7 +21,7 @@ export type CallBody<T> = (call: Call) => Promise<T>;
 /** The engine under `ClusterState`: a link, its watches, and the calls on it. */
 export class Client {
   readonly settings: Settings;
-  readonly link: Link;
+  readonly link: Link<Session>;
   readonly watches: WatchRegistry;
   readonly order = new WriteOrder();
   readonly ephemerals: Ephemerals;
@@ -39,7 +40,12 @@ export class Client {
     this.#endlessRetry = { ...settings.retry, retries: Infinity };
     this.ephemerals = new Ephemerals(settings);
     this.watches = new WatchRegistry(this);
-    this.link = new Link(settings, this.watches, this.report);
+    this.link = new Link(
+      settings,
+      this.watches,
+      this.report,
+      (...state) => new Session(this, ...state),
+    );
   }
 
   /** Runs an operation that somebody waits for, under the configured timeout and retries. */
@@ -50,7 +56,12 @@ export class Client {
   }
 
   /** Runs an operation that outlasts any outage, such as a watch's read or a clean-up. */
-  persist<T>(operation: string, path: string, options: CallOptions, body: CallBody<T>): Promise<T> {
+  callThroughOutages<T>(
+    operation: string,
+    path: string,
+    options: CallOptions,
+    body: CallBody<T>,
+  ): Promise<T> {
     const { signal, until, checks } = options;
     const retry = this.#endlessRetry;
     return this.#run({ operation, path, signal, until, checks, timeoutMs: Infinity, retry }, body);

@@ -1,17 +1,10 @@
 import type { Observable } from 'rxjs';
 import type { Client } from './client.js';
 import { connect } from './connect.js';
-import type { NodeAcl } from './driver/operations.js';
 import type { Hold } from './hold/hold.js';
 import { holdOwnNode } from './hold/hold-own-node.js';
 import { inspectClient, type Inspection } from './inspection.js';
-import type { Acl, Identity } from './nodes/acl.js';
-import { type Data, NO_DATA, type Stat, toBytes, type ZNode } from './nodes/node.js';
-import { normalizePath } from './nodes/paths.js';
-import { Reads } from './nodes/reads.js';
-import type { TransactionOperation, TransactionResults } from './nodes/transaction-types.js';
-import type { Rewriter, Updater } from './nodes/update.js';
-import { Writes } from './nodes/writes.js';
+import { Internals } from './internals.js';
 import type {
   CacheOptions,
   CreateOptions,
@@ -25,7 +18,12 @@ import type {
   TreeOptions,
   WriteOptions,
 } from './options.js';
-import { Internals } from './recipe-api/internals.js';
+import type { Acl, Identity } from './protocol/acl.js';
+import { type Data, NO_DATA, type Stat, toBytes, type ZNode } from './protocol/node.js';
+import type { NodeAcl } from './protocol/operations.js';
+import { normalizePath } from './protocol/paths.js';
+import type { TransactionOperation, TransactionResults } from './protocol/transaction-types.js';
+import { Reads } from './reads.js';
 import type { ConnectOptions } from './settings.js';
 import { checkFlag, checkFunction, checkOptions, refuse } from './support/checks.js';
 import type { ConnectionState } from './support/diagnostics.js';
@@ -35,14 +33,13 @@ import { CallbackRegistry, type NodeCallback } from './watches/callback-registry
 import { TreeCache } from './watches/tree-cache.js';
 import type { TreeEvent } from './watches/tree-watch.js';
 import { Watches } from './watches/watches.js';
-
-const internals = new WeakMap<ClusterState, Internals>();
+import type { Rewriter, Updater } from './writes/update.js';
+import { Writes } from './writes/writes.js';
 
 /** Also checks that `state` is one. */
 export function internalsOf(state: ClusterState): Internals {
-  return (
-    internals.get(state) ?? refuse('state', 'the result of `await ClusterState.connect`', state)
-  );
+  if (state instanceof ClusterState) return state.internals;
+  return refuse('state', 'the result of `await ClusterState.connect`', state);
 }
 
 /**
@@ -57,6 +54,7 @@ export function internalsOf(state: ClusterState): Internals {
  */
 export class ClusterState extends Resource {
   readonly #client: Client;
+  readonly #internals: Internals;
   readonly #callbacks: CallbackRegistry;
   readonly #reads: Reads;
   readonly #writes: Writes;
@@ -71,12 +69,17 @@ export class ClusterState extends Resource {
     this.#writes = new Writes(client);
     this.#watches = new Watches(client);
     if (client.settings.followReconfig) this.#watches.followMembership();
-    internals.set(this, new Internals(client, this.#writes, this.#watches, this));
+    this.#internals = new Internals(client, this.#writes, this.#watches, this);
   }
 
   /** @param connectString `host[:port][,host[:port]…][/chroot]`. A missing chroot is created. */
   static async connect(connectString: string, options: ConnectOptions = {}): Promise<ClusterState> {
     return new ClusterState(await connect(connectString, options));
+  }
+
+  /** @internal */
+  get internals(): Internals {
+    return this.#internals;
   }
 
   /** The current state, then each change. After `'lost'` a new session opens by itself. */
@@ -130,7 +133,7 @@ export class ClusterState extends Resource {
    * the node is then deleted once the client has reconnected.
    */
   async releaseEphemeralNode(path: string): Promise<void> {
-    await this.#client.link.linger(this.#writes.kept.release(normalizePath(path)));
+    await this.#client.link.waitUnlessOffline(this.#writes.kept.release(normalizePath(path)));
   }
 
   /**
@@ -180,7 +183,7 @@ export class ClusterState extends Resource {
    * or when the node goes, and `release` deletes the node.
    */
   hold(path: string, options: HoldOptions = {}): Promise<Hold> {
-    return holdOwnNode(this.#client, internalsOf(this), path, options);
+    return holdOwnNode(this.#client, this.#internals, path, options);
   }
 
   /** The node's data, or `undefined` for no node. Null data reads as an empty buffer. */

@@ -1,9 +1,9 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import { Client } from './client.js';
 import { ConnectionError } from './errors.js';
-import { ensurePath } from './nodes/parents.js';
 import { type ConnectOptions, resolveSettings } from './settings.js';
 import { withLifetime } from './support/lifetime.js';
+import { ensurePath } from './writes/parents.js';
 
 /** A client with a session, and with its chroot in place. */
 export function connect(connectString: string, options: ConnectOptions): Promise<Client> {

@@ -1,5 +1,3 @@
-import { inspect, types } from 'node:util';
-
 export interface ErrorDetails {
   path?: string;
   index?: number;
@@ -154,20 +152,4 @@ export class TlsError extends ClusterStateError {
 export class BindingError extends ClusterStateError {
   override name = 'BindingError';
   readonly code = 'BINDING';
-}
-
-export function asError(thrown: unknown): Error {
-  // Under Jest, Node's own errors are not instances of the global `Error`.
-  if (thrown instanceof Error || types.isNativeError(thrown)) return thrown;
-  return new Error(typeof thrown === 'string' ? thrown : inspect(thrown), { cause: thrown });
-}
-
-/** A `catch` handler that turns the given kinds of error into `undefined`. */
-export function ignoring(
-  ...kinds: (abstract new (...args: never[]) => Error)[]
-): (error: unknown) => undefined {
-  return (error) => {
-    if (kinds.some((kind) => error instanceof kind)) return undefined;
-    throw error;
-  };
 }

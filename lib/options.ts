@@ -1,9 +1,9 @@
 import { InvalidOptionError } from './errors.js';
-import type { Acl } from './nodes/acl.js';
-import type { Fence } from './nodes/fence.js';
-import { ANY_VERSION, type CreateMode, type NodeKind } from './nodes/node.js';
+import type { Acl } from './protocol/acl.js';
+import { ANY_VERSION, type CreateMode, type NodeKind } from './protocol/node.js';
 import { checkChoice, checkFlag, checkInteger } from './support/checks.js';
 import type { WaitOptions } from './support/waiting.js';
+import type { Fence } from './writes/fence.js';
 
 const MAX_TTL_MS = 2 ** 40 - 1;
 

@@ -1,6 +1,3 @@
-import { type Acl, type Auth, checkAcl, checkAuth } from './nodes/acl.js';
-import { checkChoice, checkFlag, checkInteger, checkOptions, refuse } from './support/checks.js';
-import { type Ensemble, parseConnectString } from './session/connect-string.js';
 import { nativeDriver } from './driver/native/native-driver.js';
 import {
   checkSasl,
@@ -12,6 +9,9 @@ import {
 import type { Driver } from './driver/transport.js';
 import { wireDriver } from './driver/wire/wire-driver.js';
 import { InvalidOptionError, UnsupportedError } from './errors.js';
+import { type Acl, type Auth, checkAcl, checkAuth } from './protocol/acl.js';
+import { type Ensemble, parseConnectString } from './protocol/connect-string.js';
+import { checkChoice, checkFlag, checkInteger, checkOptions, refuse } from './support/checks.js';
 import type { WaitOptions } from './support/waiting.js';
 
 /** How a request that lost its connection is repeated. Waiting for a connection uses no retry. */

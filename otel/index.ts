@@ -1,7 +1,7 @@
 /// <reference types="node" preserve="true" />
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { type MeterProvider, metrics, trace, type TracerProvider } from '@opentelemetry/api';
-import { checkOptions } from '../lib/index.js';
+import { checkOptions } from '../lib/support/index.js';
 import { metricListeners } from './metrics.js';
 import { spanListeners } from './spans.js';
 

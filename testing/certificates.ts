@@ -3,7 +3,7 @@ import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { wallTime } from '../lib/index.js';
+import { wallTime } from '../lib/support/index.js';
 
 /** Both in PEM. */
 export interface Certificate {

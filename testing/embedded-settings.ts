@@ -1,4 +1,5 @@
-import { InvalidOptionError, refuse } from '../lib/index.js';
+import { InvalidOptionError } from '../lib/index.js';
+import { refuse } from '../lib/support/index.js';
 import { DEFAULT_MAX_REQUEST_BYTES } from './embedded/server.js';
 import type { EmbeddedSettings } from './host/embedded-server.js';
 import { type Config, DEFAULT_CONFIG, REAP_INTERVAL_MS } from './host/server-config.js';

@@ -1,10 +1,10 @@
-import { checkOptions, Closeable } from '../lib/index.js';
+import { checkOptions, Closeable } from '../lib/support/index.js';
 import { FaultProxy } from './fault-proxy.js';
 import { poll, statusOf } from './four-letter-words.js';
+import { type HostProcess, type Remote, withNewHost } from './host-process.js';
 import type { PeerLinks, Route } from './host/peer-links.js';
 import { LOOPBACK, type Ports, type Serving } from './host/ports.js';
 import { commitsWrites } from './host/wire.js';
-import { type HostProcess, type Remote, withNewHost } from './host-process.js';
 import { checkJvmOptions, type Controls, RunningServer, type ServerOptions } from './zookeeper.js';
 
 const IDS = [1, 2, 3];

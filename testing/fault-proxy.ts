@@ -1,9 +1,9 @@
-import { checkChoice, checkInteger, checkOptions, Closeable } from '../lib/index.js';
+import { checkChoice, checkInteger, checkOptions, Closeable } from '../lib/support/index.js';
+import type { HostProcess, Remote } from './host-process.js';
 import type { ClientProxy, ProxyStats } from './host/client-proxy.js';
 import type { ArmedRule, LossRule } from './host/loss-rules.js';
 import type { Address } from './host/ports.js';
 import { OPERATIONS } from './host/requests.js';
-import type { HostProcess, Remote } from './host-process.js';
 
 /** A link to ZooKeeper that can fail on demand. Each method resolves once its fault is in force. */
 export class FaultProxy extends Closeable {

@@ -1,6 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
-import { Closeable } from '../lib/index.js';
+import { Closeable } from '../lib/support/index.js';
 import type { HostCall, HostObjects, HostReply } from './host/protocol.js';
 
 type Method = (...args: never[]) => unknown;

@@ -1,4 +1,4 @@
-import { checkFlag, checkNonEmpty, checkOptions, refuse } from '../lib/index.js';
+import { checkFlag, checkNonEmpty, checkOptions, refuse } from '../lib/support/index.js';
 import { Authority } from './certificates.js';
 import type { Credentials } from './host/ports.js';
 import type { ServerSpec } from './host/server-config.js';

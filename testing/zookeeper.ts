@@ -1,18 +1,18 @@
 import { isIPv6 } from 'node:net';
+import { InvalidOptionError } from '../lib/index.js';
 import {
   checkChoice,
   checkFlag,
   checkNonEmpty,
   checkOptions,
-  InvalidOptionError,
   refuse,
-} from '../lib/index.js';
+} from '../lib/support/index.js';
 import type { Authority, Certificate } from './certificates.js';
 import { embeddedSettings } from './embedded-settings.js';
 import { FaultProxy } from './fault-proxy.js';
 import { metricsOf } from './four-letter-words.js';
-import type { Address, Serving } from './host/ports.js';
 import { type HostProcess, withNewHost } from './host-process.js';
+import type { Address, Serving } from './host/ports.js';
 import {
   availableRuntimes,
   findInstallation,

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { DEFAULT_ROOT } from '../../recipes/machine-id/distributor.js';
+import { DEFAULT_ROOT } from '../../recipes/machine-id/cosid/distributor.js';
 import { listHolders } from '../../recipes/machine-id/holders.js';
 import { Namespace } from '../../recipes/machine-id/namespace.js';
 import { wantsJson, withState } from '../connection.js';

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Command, Option } from 'commander';
-import { type ClusterState, DRAIN_MS, type Hold, MAX_INT32, onEnd } from '../../lib/index.js';
+import type { ClusterState, Hold } from '../../lib/index.js';
+import { DRAIN_MS, MAX_INT32, onEnd } from '../../lib/support/index.js';
 import type { Lock } from '../../recipes/locks/lock.js';
 import { Mutex } from '../../recipes/locks/mutex.js';
 import { ReadWriteLock } from '../../recipes/locks/read-write-lock.js';

@@ -1,11 +1,6 @@
 import type { Command } from 'commander';
-import {
-  childPath,
-  type ClusterState,
-  mapInBulk,
-  NoAuthError,
-  type Stat,
-} from '../../lib/index.js';
+import { type ClusterState, NoAuthError, type Stat } from '../../lib/index.js';
+import { childPath, mapInBulk } from '../../lib/support/index.js';
 import { wantsJson, withState } from '../connection.js';
 import { formatTime, noNode, print, printJson, printTable } from '../output.js';
 import { examples, parsePath } from '../usage.js';

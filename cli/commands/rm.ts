@@ -1,11 +1,7 @@
 import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
-import {
-  type ClusterState,
-  mapInBulk,
-  NotEmptyError,
-  parseConnectString,
-} from '../../lib/index.js';
+import { type ClusterState, NotEmptyError } from '../../lib/index.js';
+import { mapInBulk, parseConnectString } from '../../lib/support/index.js';
 import { targetOf, wantsJson, withState } from '../connection.js';
 import { Exit, EXIT_CODES, uninterrupted } from '../exit.js';
 import { noNode, note, print, printJson } from '../output.js';

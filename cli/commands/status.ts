@@ -2,14 +2,8 @@ import { connect, isIP } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { connect as connectTls } from 'node:tls';
 import type { Command } from 'commander';
-import {
-  ClusterState,
-  formatHost,
-  type Host,
-  ignoring,
-  NoAuthError,
-  parseConnectString,
-} from '../../lib/index.js';
+import { ClusterState, NoAuthError } from '../../lib/index.js';
+import { formatHost, type Host, ignoring, parseConnectString } from '../../lib/support/index.js';
 import { type Target, targetOf, wantsJson } from '../connection.js';
 import { uninterrupted } from '../exit.js';
 import { describeError, printJson, printTable } from '../output.js';

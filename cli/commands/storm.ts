@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { LiveStorm, LiveSupervisor, LiveTopology } from '../../recipes/live-storm/index.js';
+import type { LiveSupervisor, LiveTopology } from '../../recipes/live-storm/records.js';
 import type { ComponentError } from '../../recipes/storm/records.js';
 import { wantsJson, withState } from '../connection.js';
 import { Exit, EXIT_CODES } from '../exit.js';

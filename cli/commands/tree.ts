@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { baseName } from '../../lib/index.js';
+import { baseName } from '../../lib/support/index.js';
 import { wantsJson, withState } from '../connection.js';
 import { noNode, print, printJson } from '../output.js';
 import { examples, parseCount, parsePath } from '../usage.js';

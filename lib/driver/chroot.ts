@@ -1,5 +1,5 @@
-import { isWithin } from '../nodes/paths.js';
-import type { Created, Operation, Results, Step } from './operations.js';
+import type { Created, Operation, Results, Step } from '../protocol/operations.js';
+import { isWithin } from '../protocol/paths.js';
 
 const CONFIG = '/zookeeper/config';
 /** No normalized path looks like this, so it cannot be one of the application's. */

@@ -1,18 +1,18 @@
 import { performance } from 'node:perf_hooks';
 import { ProtocolError } from '../errors.js';
-import type { Listing, NodeEvent, Stat, ZNode } from '../nodes/node.js';
-import { formatAddress } from '../session/connect-string.js';
-import { afterMicrotasks, wallTime } from '../support/clock.js';
-import { Chroot } from './chroot.js';
-import { type FlowControl, UNIT_BYTES } from './flow-control.js';
-import { Inbox } from './inbox.js';
+import { formatAddress } from '../protocol/connect-string.js';
+import type { Listing, NodeEvent, Stat, ZNode } from '../protocol/node.js';
 import {
   isWrite,
   type Operation,
   payloadBytes,
   type ResultOf,
   type Results,
-} from './operations.js';
+} from '../protocol/operations.js';
+import { afterMicrotasks, wallTime } from '../support/clock.js';
+import { Chroot } from './chroot.js';
+import { type FlowControl, UNIT_BYTES } from './flow-control.js';
+import { Inbox } from './inbox.js';
 import { ReadBatch } from './read-batch.js';
 import { Code, fatalErrorFor, NoVerdict, QUORUM_OUTCOMES, refusalFor } from './refusals.js';
 import type { Driver, Ending, Grant, Target, Transport } from './transport.js';

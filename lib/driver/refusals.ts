@@ -11,7 +11,7 @@ import {
   ServerError,
   UnsupportedError,
 } from '../errors.js';
-import type { Operation } from './operations.js';
+import type { Operation } from '../protocol/operations.js';
 
 export const Code = {
   OK: 0,

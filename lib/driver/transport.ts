@@ -1,7 +1,7 @@
-import type { Auth } from '../nodes/acl.js';
-import type { NodeEvent } from '../nodes/node.js';
-import type { Host } from '../session/connect-string.js';
-import type { Operation } from './operations.js';
+import type { Auth } from '../protocol/acl.js';
+import type { Host } from '../protocol/connect-string.js';
+import type { NodeEvent } from '../protocol/node.js';
+import type { Operation } from '../protocol/operations.js';
 import type { SaslOptions, TlsOption } from './security.js';
 
 export interface SessionKey {

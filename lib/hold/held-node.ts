@@ -4,11 +4,11 @@ import {
   ResignationRequestedError,
   SessionLostError,
 } from '../errors.js';
-import type { FencedNode } from '../nodes/fence.js';
-import { parentPath } from '../nodes/paths.js';
-import type { Session } from '../recipe-api/session.js';
-import { type Ender, Lifetime, throwIfEnded } from '../support/lifetime.js';
+import { parentPath } from '../protocol/paths.js';
+import type { Session } from '../session.js';
+import { type Cancellation, Lifetime, throwIfEnded } from '../support/lifetime.js';
 import { Notifier } from '../support/waiting.js';
+import type { FencedNode } from '../writes/fence.js';
 import { NodeGuard } from './node-guard.js';
 import { Term } from './term.js';
 
@@ -36,7 +36,7 @@ export class HeldNode extends Lifetime {
     readonly path: string,
     token: bigint | undefined,
   ) {
-    const presence = new Lifetime([session.lifetime]);
+    const presence = new Lifetime([session]);
     super([presence]);
     this.presence = presence;
     this.token = token;
@@ -82,7 +82,7 @@ export class HeldNode extends Lifetime {
   }
 
   /** Waits until the node and the lease are both known to be good. */
-  async nextTerm(until?: Ender): Promise<Term> {
+  async nextTerm(until?: Cancellation): Promise<Term> {
     const { lease } = this.session;
     throwIfEnded(until, this);
     lease.want(this);
@@ -108,7 +108,7 @@ export class HeldNode extends Lifetime {
       const path = parentPath(this.path);
       return new ClosedError(`Released ${path}`, { path });
     });
-    return (this.#releasing ??= this.session.linger(this.remove()));
+    return (this.#releasing ??= this.session.waitUnlessOffline(this.remove()));
   }
 
   protected markDeleted(): void {

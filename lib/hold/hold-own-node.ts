@@ -1,9 +1,9 @@
 import { performance } from 'node:perf_hooks';
 import type { Client } from '../client.js';
 import { InvalidOptionError, NoNodeError } from '../errors.js';
-import { baseName, normalizePath, parentPath } from '../nodes/paths.js';
+import type { Internals } from '../internals.js';
 import type { HoldOptions } from '../options.js';
-import type { Internals } from '../recipe-api/internals.js';
+import { baseName, normalizePath, parentPath } from '../protocol/paths.js';
 import { checkInteger, checkOptions } from '../support/checks.js';
 import { DRAIN_MS } from '../support/scope.js';
 import { HeldNode } from './held-node.js';

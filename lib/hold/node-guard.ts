@@ -1,7 +1,7 @@
 import { clearImmediate, setImmediate } from 'node:timers';
 import { NoAuthError } from '../errors.js';
-import type { Stat } from '../nodes/node.js';
-import type { Session } from '../recipe-api/session.js';
+import type { Stat } from '../protocol/node.js';
+import type { Session } from '../session.js';
 
 export interface GuardListener {
   /** The node is there. Without a `Stat`, an ACL hides it, and its deletion sends no event. */

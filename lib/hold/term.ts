@@ -1,8 +1,8 @@
 import { LeaseLapsedError } from '../errors.js';
-import type { Fence } from '../nodes/fence.js';
-import { parentPath } from '../nodes/paths.js';
-import type { Session } from '../recipe-api/session.js';
+import { parentPath } from '../protocol/paths.js';
+import type { Session } from '../session.js';
 import { Lifetime } from '../support/lifetime.js';
+import type { Fence } from '../writes/fence.js';
 import type { HeldNode } from './held-node.js';
 
 /** An unbroken stretch for which a node is certainly held. Once over, it stays over. */

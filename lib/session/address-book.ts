@@ -3,10 +3,10 @@ import { isIP } from 'node:net';
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
 import type { Address } from '../driver/transport.js';
-import { asError } from '../errors.js';
+import { formatAddress, formatHost, type Host } from '../protocol/connect-string.js';
+import { asError } from '../support/catching.js';
 import type { Lifetime } from '../support/lifetime.js';
 import { Notifier } from '../support/waiting.js';
-import { formatAddress, formatHost, type Host } from './connect-string.js';
 
 interface Entry {
   readonly host: Host;

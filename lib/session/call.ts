@@ -2,15 +2,15 @@ import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
 import type { Connection } from '../driver/connection.js';
 import type { Waiter } from '../driver/flow-control.js';
-import type { Check } from '../driver/operations.js';
 import { NoVerdict } from '../driver/refusals.js';
 import { ClosedError, ConnectionError, ContentionError, OutcomeUnknownError } from '../errors.js';
-import type { ChildLosses } from '../nodes/child-losses.js';
-import type { Ephemerals } from '../nodes/ephemerals.js';
+import type { Check } from '../protocol/operations.js';
 import type { RetryOptions } from '../settings.js';
 import { logger, retryChannel } from '../support/diagnostics.js';
-import { type Ender, Lifetime, onEnd } from '../support/lifetime.js';
+import { type Cancellation, Lifetime, onEnd } from '../support/lifetime.js';
 import { retry } from '../support/retry.js';
+import type { ChildLosses } from '../writes/child-losses.js';
+import type { Ephemerals } from '../writes/ephemerals.js';
 import { GRACE_MS, type Link } from './link.js';
 
 const log = logger('retry');
@@ -18,7 +18,7 @@ const log = logger('retry');
 export interface CallOptions {
   readonly signal?: AbortSignal;
   /** Also ends the call. Given a session, the call is never sent on another. */
-  readonly until?: Ender;
+  readonly until?: Cancellation;
   /** What the server must find for each write of the call to be applied. */
   readonly checks?: readonly Check[];
 }

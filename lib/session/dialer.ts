@@ -2,15 +2,16 @@ import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { Connection, type ConnectionContext, type Instant, now } from '../driver/connection.js';
 import { NoVerdict } from '../driver/refusals.js';
 import type { Address, Grant, SessionKey, Target } from '../driver/transport.js';
-import { asError, ClusterStateError, ProtocolError, UnsupportedError } from '../errors.js';
+import { ClusterStateError, ProtocolError, UnsupportedError } from '../errors.js';
+import { formatAddress } from '../protocol/connect-string.js';
 import type { Settings } from '../settings.js';
+import { asError } from '../support/catching.js';
 import { logger } from '../support/diagnostics.js';
 import { type Lifetime, withLifetime } from '../support/lifetime.js';
 import { retry } from '../support/retry.js';
 import { abortable } from '../support/waiting.js';
 import { AddressBook } from './address-book.js';
-import { formatAddress } from './connect-string.js';
-import { probeModernServer, openThroughQuorum } from './probes.js';
+import { openThroughQuorum, probeModernServer } from './probes.js';
 
 const log = logger('dialer');
 

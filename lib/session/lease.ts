@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
 import { type Instant, now } from '../driver/connection.js';
-import type { Ender } from '../support/lifetime.js';
+import type { Cancellation } from '../support/lifetime.js';
 import { Notifier } from '../support/waiting.js';
 
 /** Each of these is a share of the session timeout. docs/leadership.md derives them. */
@@ -150,8 +150,8 @@ export class Lease {
   }
 
   /** Waits for a write to be acknowledged, and tells whether that left time on the lease. */
-  async nextRenewal(...enders: Ender[]): Promise<boolean> {
-    await this.#acknowledged.wait(...enders);
+  async nextRenewal(...cancellations: Cancellation[]): Promise<boolean> {
+    await this.#acknowledged.wait(...cancellations);
     return this.#hasRecovered && this.remainingMs > 0;
   }
 

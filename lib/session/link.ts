@@ -3,7 +3,7 @@ import { BehaviorSubject, type Observable } from 'rxjs';
 import type { Connection } from '../driver/connection.js';
 import { FlowControl } from '../driver/flow-control.js';
 import { ClosedError, SessionLostError } from '../errors.js';
-import type { NodeEvent } from '../nodes/node.js';
+import type { NodeEvent } from '../protocol/node.js';
 import type { Settings } from '../settings.js';
 import { type ConnectionState, logger, sessionChannel } from '../support/diagnostics.js';
 import type { Report } from '../support/error-stream.js';
@@ -11,11 +11,11 @@ import { Lifetime } from '../support/lifetime.js';
 import { retryUntilEnded } from '../support/retry.js';
 import { abortable } from '../support/waiting.js';
 import type { AddressBook } from './address-book.js';
-import { type Dialled, Dialer, type DialPlan } from './dialer.js';
+import { Dialer, type Dialled, type DialPlan } from './dialer.js';
 import { Heartbeat } from './heartbeat.js';
 import { IdleTimeout } from './idle-timeout.js';
 import { writeThroughQuorum } from './probes.js';
-import { SessionState } from './session-state.js';
+import type { SessionState } from './session-state.js';
 
 const log = logger('session');
 
@@ -35,7 +35,7 @@ export interface LinkListener {
 }
 
 /** Keeps a session open, and on a connection, until it is closed. */
-export class Link {
+export class Link<Session extends SessionState = SessionState> {
   readonly flow = new FlowControl<Connection>();
   readonly lifetime = new Lifetime();
   /** This host's address on the latest connection. */
@@ -46,12 +46,17 @@ export class Link {
   readonly #dialer: Dialer;
   readonly #state = new BehaviorSubject<ConnectionState>('connected');
   readonly #idleTimeout = new IdleTimeout(GRACE_MS, () => this.session.silenceMs);
-  #session: SessionState | undefined;
+  #session: Session | undefined;
   #current: Dialled | undefined;
   #heartbeat: Heartbeat | undefined;
   #running: Promise<void> | undefined;
 
-  constructor(settings: Settings, listener: LinkListener, report: Report) {
+  constructor(
+    settings: Settings,
+    listener: LinkListener,
+    report: Report,
+    private readonly newSession: (...state: ConstructorParameters<typeof SessionState>) => Session,
+  ) {
     this.#settings = settings;
     this.#listener = listener;
     this.#report = report;
@@ -76,8 +81,8 @@ export class Link {
   }
 
   /** The session of `connection`; during an outage, the latest one. */
-  get session(): SessionState {
-    return this.#session as SessionState;
+  get session(): Session {
+    return this.#session as Session;
   }
 
   get connection(): Connection | undefined {
@@ -103,7 +108,7 @@ export class Link {
    * Waits for a clean-up while the server answers. In an outage it returns, and the clean-up goes on
    * in the background, so that releasing something never hangs.
    */
-  async linger(cleanUp: Promise<unknown>): Promise<void> {
+  async waitUnlessOffline(cleanUp: Promise<unknown>): Promise<void> {
     const done = cleanUp.catch((error: unknown) => {
       if (!this.#isHarmless(error)) throw error;
     });
@@ -200,7 +205,7 @@ export class Link {
     let dialled;
     do dialled = await dial();
     while (dialled === 'expired');
-    this.#session = new SessionState(dialled.grant, dialled.dialledAt, () =>
+    this.#session = this.newSession(dialled.grant, dialled.dialledAt, () =>
       this.#heartbeat?.beat(),
     );
     this.#startHeartbeat(dialled.connection);

@@ -1,4 +1,4 @@
-import { type Host, parseConnectString } from './connect-string.js';
+import { type Host, parseConnectString } from '../protocol/connect-string.js';
 
 const HOST = /^(?:\[[^\]]*\]|[^:]*)(?=:)/;
 const WILDCARD = /^(?:0\.0\.0\.0|\[[0:]+\])$/;

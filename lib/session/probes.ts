@@ -1,6 +1,7 @@
 import type { Connection } from '../driver/connection.js';
-import { BadVersionError, ignoring, NoNodeError, ServerError } from '../errors.js';
-import { MAX_INT32, NO_DATA } from '../nodes/node.js';
+import { BadVersionError, NoNodeError, ServerError } from '../errors.js';
+import { MAX_INT32, NO_DATA } from '../protocol/node.js';
+import { ignoring } from '../support/catching.js';
 
 /** Never created. Even if it were, the write's version would not match. */
 const PATH = '/zk-cluster-state-heartbeat';

@@ -1,5 +1,5 @@
 import { defer, type Observable, Subject } from 'rxjs';
-import { asError } from '../errors.js';
+import { asError } from './catching.js';
 
 /** Where an error goes that has no caller to go to. */
 export type Report = (error: unknown) => void;

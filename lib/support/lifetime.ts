@@ -1,13 +1,13 @@
 import { Observable } from 'rxjs';
 
 /** Whatever can end a wait or a lifetime. `undefined` never does. */
-export type Ender = AbortSignal | Lifetime | undefined;
+export type Cancellation = AbortSignal | Lifetime | undefined;
 
 interface Cause {
   readonly reason: unknown;
 }
 
-const NO_ENDERS: readonly Ender[] = [];
+const NO_PARENTS: readonly Cancellation[] = [];
 
 /**
  * Something that ends once, for a reason: when told to, or when one of its parents does.
@@ -17,7 +17,7 @@ const NO_ENDERS: readonly Ender[] = [];
  */
 export class Lifetime {
   // Plain properties: V8 is slow at `#` fields of a class with many subclasses, and each call is one.
-  declare private readonly parents: readonly Ender[];
+  declare private readonly parents: readonly Cancellation[];
   declare private readonly check: (() => unknown) | undefined;
   declare private cause: Cause | undefined;
   declare private listeners: Set<() => void> | undefined;
@@ -25,7 +25,7 @@ export class Lifetime {
   declare private leaveParents: (() => void) | undefined;
 
   /** `check` runs whenever the lifetime is asked whether it is over, and may end it. */
-  constructor(parents: readonly Ender[] = NO_ENDERS, check?: () => unknown) {
+  constructor(parents: readonly Cancellation[] = NO_PARENTS, check?: () => unknown) {
     this.parents = parents;
     this.check = check;
     this.cause = this.listeners = this.controller = this.leaveParents = undefined;
@@ -117,32 +117,38 @@ class LazyCause implements Cause {
   }
 }
 
-export function hasEnded(ender: Ender): boolean {
-  return ender instanceof Lifetime ? ender.isOver : (ender?.aborted ?? false);
+export function hasEnded(cancellation: Cancellation): boolean {
+  return cancellation instanceof Lifetime ? cancellation.isOver : (cancellation?.aborted ?? false);
 }
 
-export function throwIfEnded(...enders: readonly Ender[]): void {
-  for (const ender of enders) if (hasEnded(ender)) throw ender?.reason;
+export function throwIfEnded(...cancellations: readonly Cancellation[]): void {
+  for (const cancellation of cancellations) if (hasEnded(cancellation)) throw cancellation?.reason;
 }
 
 /**
  * Calls `listener` with the first of these that ends, at once if one already has. Returns a
  * function that cancels.
  */
-export function onEnd(enders: readonly Ender[], listener: (ended: Cause) => void): () => void {
-  const [first] = enders;
-  if (enders.length === 1 && first instanceof Lifetime) return first.onEnd(() => listener(first));
+export function onEnd(
+  cancellations: readonly Cancellation[],
+  listener: (ended: Cause) => void,
+): () => void {
+  const [first] = cancellations;
+  if (cancellations.length === 1 && first instanceof Lifetime)
+    return first.onEnd(() => listener(first));
   const cancels: (() => void)[] = [];
   const cancel = (): void => cancels.forEach((each) => each());
-  for (const ender of enders) {
-    if (!ender) continue;
+  for (const cancellation of cancellations) {
+    if (!cancellation) continue;
     let hasFired = false;
     const fire = (): void => {
       hasFired = true;
       cancel();
-      listener(ender);
+      listener(cancellation);
     };
-    cancels.push(ender instanceof Lifetime ? ender.onEnd(fire) : onAbort(ender, fire));
+    cancels.push(
+      cancellation instanceof Lifetime ? cancellation.onEnd(fire) : onAbort(cancellation, fire),
+    );
     if (hasFired) break;
   }
   return cancel;
@@ -150,7 +156,7 @@ export function onEnd(enders: readonly Ender[], listener: (ended: Cause) => void
 
 /** Runs `work` with a lifetime that ends with any of the parents, or with the work. */
 export async function withLifetime<T>(
-  parents: readonly Ender[],
+  parents: readonly Cancellation[],
   work: (lifetime: Lifetime) => Promise<T>,
 ): Promise<T> {
   const lifetime = new Lifetime(parents);

@@ -1,5 +1,6 @@
 import { isAbsolute } from 'node:path';
-import { asError, BindingError } from '../errors.js';
+import { BindingError } from '../errors.js';
+import { asError } from './catching.js';
 
 /** Loads an optional peer dependency when it is first needed, out of sight of bundlers. */
 export function loadOptional<T>(name: string, neededFor: string): T {

@@ -1,5 +1,5 @@
 import pRetry from 'p-retry';
-import { type Ender, withLifetime } from './lifetime.js';
+import { type Cancellation, withLifetime } from './lifetime.js';
 import { sleep } from './waiting.js';
 
 /**
@@ -9,10 +9,10 @@ import { sleep } from './waiting.js';
 export function retryUntilEnded<T>(
   work: () => Promise<T>,
   report: (error: Error) => void,
-  ...enders: Ender[]
+  ...cancellations: Cancellation[]
 ): Promise<T> {
   let reported: string | undefined;
-  return withLifetime(enders, async (lifetime) => {
+  return withLifetime(cancellations, async (lifetime) => {
     const onFailedAttempt = ({ error }: { error: Error }): void => {
       if (!lifetime.isOver && error.message !== reported) report(error);
       reported = error.message;

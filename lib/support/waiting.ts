@@ -1,22 +1,22 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import { Observable, take } from 'rxjs';
 import { ClosedError } from '../errors.js';
-import { type Ender, onEnd } from './lifetime.js';
+import { type Cancellation, onEnd } from './lifetime.js';
 
 export interface WaitOptions {
   /** Ends the wait, which then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
 
-/** A wait that the enders can reject. `start` returns its own clean-up, which always runs. */
+/** A wait that the cancellations can reject. `start` returns its own clean-up, which always runs. */
 function wait<T>(
-  enders: readonly Ender[],
+  cancellations: readonly Cancellation[],
   start: (resolve: (value: T) => void, reject: (reason: unknown) => void) => (() => void) | void,
 ): Promise<T> {
   let cleanUp: (() => void) | void;
   let cancel: () => void;
   return new Promise<T>((resolve, reject) => {
-    cancel = onEnd(enders, ({ reason }) => reject(reason));
+    cancel = onEnd(cancellations, ({ reason }) => reject(reason));
     cleanUp = start(resolve, reject);
   }).finally(() => {
     cancel();
@@ -24,12 +24,15 @@ function wait<T>(
   });
 }
 
-export function abortable<T>(promise: PromiseLike<T>, ...enders: Ender[]): Promise<T> {
-  return wait(enders, (resolve, reject) => void promise.then(resolve, reject));
+export function abortable<T>(
+  promise: PromiseLike<T>,
+  ...cancellations: Cancellation[]
+): Promise<T> {
+  return wait(cancellations, (resolve, reject) => void promise.then(resolve, reject));
 }
 
-export function sleep(delayMs: number, ...enders: Ender[]): Promise<void> {
-  return wait(enders, (resolve) => {
+export function sleep(delayMs: number, ...cancellations: Cancellation[]): Promise<void> {
+  return wait(cancellations, (resolve) => {
     const timer = setTimeout(resolve, delayMs);
     return () => clearTimeout(timer);
   });
@@ -47,13 +50,13 @@ export function timer(delayMs: number): Observable<void> {
 }
 
 /** Resolves when one of these has ended. */
-export function whenEnded(...enders: Ender[]): Promise<void> {
-  return new Promise((resolve) => void onEnd(enders, () => resolve()));
+export function whenEnded(...cancellations: Cancellation[]): Promise<void> {
+  return new Promise((resolve) => void onEnd(cancellations, () => resolve()));
 }
 
 /** The first value of a stream. A stream that completes first belongs to something closed. */
-export function firstValue<T>(source: Observable<T>, ...enders: Ender[]): Promise<T> {
-  return wait(enders, (resolve, reject) => {
+export function firstValue<T>(source: Observable<T>, ...cancellations: Cancellation[]): Promise<T> {
+  return wait(cancellations, (resolve, reject) => {
     let seen = false;
     const subscription = source.pipe(take(1)).subscribe({
       next: (value) => {
@@ -75,11 +78,11 @@ export function isPromiseLike<T>(value: T | PromiseLike<T>): value is PromiseLik
 export class Notifier {
   readonly #waiters = new Set<() => void>();
 
-  wait(...enders: Ender[]): Promise<void> {
+  wait(...cancellations: Cancellation[]): Promise<void> {
     return new Promise((resolve, reject) => {
       const wake = (): void => resolve(cancel());
       this.#waiters.add(wake);
-      const cancel = onEnd(enders, ({ reason }) => {
+      const cancel = onEnd(cancellations, ({ reason }) => {
         this.#waiters.delete(wake);
         reject(reason);
       });

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
-import { HIDDEN, orHidden, type Sighting } from '../nodes/lookup.js';
-import type { Listing, NodeEvent, Stat } from '../nodes/node.js';
+import type { Listing, NodeEvent, Stat } from '../protocol/node.js';
 import { shield } from '../support/error-stream.js';
+import { HIDDEN, orHidden, type Sighting } from '../writes/lookup.js';
 
 export type NodeCallback = (event: NodeEvent) => unknown;
 
@@ -63,7 +63,7 @@ export class CallbackRegistry {
       const list = (): Promise<Listing | undefined> => watches.list(connection, path);
       return (await watches.orAwaitCreation(connection, path, list))?.stat;
     };
-    const reread = this.#client.persist(notice, path, {}, (call) => call.read(read));
+    const reread = this.#client.callThroughOutages(notice, path, {}, (call) => call.read(read));
     void link.inBackground(
       reread.catch(orHidden).then((seen) => this.#compare(path, aspect, seen)),
     );

@@ -1,5 +1,6 @@
 import { type Observable, tap } from 'rxjs';
-import { asError, DataTooLargeError } from '../errors.js';
+import { DataTooLargeError } from '../errors.js';
+import { asError } from '../support/catching.js';
 import { checkInteger, checkOptions } from '../support/checks.js';
 import { Fifo } from '../support/fifo.js';
 import { Notifier, type WaitOptions } from '../support/waiting.js';

@@ -1,8 +1,8 @@
 import type { Subscriber } from 'rxjs';
 import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
-import { HIDDEN, lookUp } from '../nodes/lookup.js';
-import type { Stat } from '../nodes/node.js';
+import type { Stat } from '../protocol/node.js';
+import { HIDDEN, lookUp } from '../writes/lookup.js';
 import { SharedWatch } from './shared-watch.js';
 
 export interface NodeReader<T extends { stat: Stat }> {
@@ -79,7 +79,7 @@ export class NodeWatch<T extends { stat: Stat }> extends SharedWatch<T | undefin
 
   #send<R>(read: (connection: Connection) => Promise<R>, use: (result: R) => void): void {
     this.client
-      .persist(this.#reader.operation, this.#path, { until: this.lifetime }, (call) =>
+      .callThroughOutages(this.#reader.operation, this.#path, { until: this.lifetime }, (call) =>
         call.read(read),
       )
       .then(use, (error: unknown) => this.fail(error));

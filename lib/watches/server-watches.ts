@@ -1,11 +1,11 @@
 import { setTimeout } from 'node:timers';
 import type { Connection } from '../driver/connection.js';
-import type { Operation, ResultOf, WatchKind } from '../driver/operations.js';
 import { ServerError } from '../errors.js';
-import type { NodeEvent } from '../nodes/node.js';
-import { PathMap } from '../nodes/path-map.js';
-import { parentPath } from '../nodes/paths.js';
+import type { NodeEvent } from '../protocol/node.js';
+import type { Operation, ResultOf, WatchKind } from '../protocol/operations.js';
+import { parentPath } from '../protocol/paths.js';
 import { mapInBulk } from '../support/bulk.js';
+import { PathMap } from '../writes/path-map.js';
 import type { WatchHost } from './watch-host.js';
 
 /** A watch is often wanted again at once, or used up by its node's deletion, so removal waits. */
@@ -100,7 +100,7 @@ export class ServerWatches {
     this.#toReview.clear();
     const remove = async (path: string): Promise<void> => {
       if (!this.connection.isOpen || this.#unusedOn(path).length === 0) return;
-      await this.#client.persist('remove watch', path, {}, (call) =>
+      await this.#client.callThroughOutages('remove watch', path, {}, (call) =>
         call.read((connection) => this.#removeUnused(connection, path)),
       );
     };

@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import { baseName, normalizePath, parentPath } from '../nodes/paths.js';
+import { baseName, normalizePath, parentPath } from '../protocol/paths.js';
 import type { Owner } from '../support/resource.js';
 import { Cache } from './cache.js';
 import type { NodeChange } from './tree-mirror.js';

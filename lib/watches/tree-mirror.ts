@@ -1,8 +1,8 @@
 import { NoAuthError } from '../errors.js';
-import { HIDDEN, type Sighting } from '../nodes/lookup.js';
-import type { Listing, NodeEvent, ZNode } from '../nodes/node.js';
-import { childPath, parentPath } from '../nodes/paths.js';
+import type { Listing, NodeEvent, ZNode } from '../protocol/node.js';
+import { childPath, parentPath } from '../protocol/paths.js';
 import { shouldYield, yieldToEventLoop } from '../support/bulk.js';
+import { HIDDEN, type Sighting } from '../writes/lookup.js';
 import { DueNodes } from './due-nodes.js';
 
 /** Children are announced by name, unless sorting them would hold up the event loop. */

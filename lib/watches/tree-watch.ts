@@ -3,10 +3,10 @@ import type { Subscriber } from 'rxjs';
 import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
 import { NoAuthError } from '../errors.js';
-import { lookUp } from '../nodes/lookup.js';
-import type { Listing, ZNode } from '../nodes/node.js';
+import type { Listing, ZNode } from '../protocol/node.js';
 import { shouldYield, yieldToEventLoop } from '../support/bulk.js';
 import { Notifier } from '../support/waiting.js';
+import { lookUp } from '../writes/lookup.js';
 import { SharedWatch } from './shared-watch.js';
 import { type NodeChange, type TreeChange, TreeMirror, type TreeNode } from './tree-mirror.js';
 import type { WatchNotice } from './watch-registry.js';
@@ -239,7 +239,7 @@ export class TreeWatch extends SharedWatch<TreeNotice> {
 
   #send<T>(read: (connection: Connection) => Promise<T>): Promise<T> {
     const { path } = this.#mirror.root;
-    return this.client.persist('watchTree', path, { until: this.lifetime }, (call) =>
+    return this.client.callThroughOutages('watchTree', path, { until: this.lifetime }, (call) =>
       call.read(read),
     );
   }

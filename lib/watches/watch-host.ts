@@ -6,7 +6,7 @@ import type { Settings } from '../settings.js';
 export interface WatchHost {
   readonly settings: Settings;
   readonly link: Link;
-  persist<T>(
+  callThroughOutages<T>(
     operation: string,
     path: string,
     options: CallOptions,

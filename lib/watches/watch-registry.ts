@@ -1,7 +1,7 @@
 import type { Connection } from '../driver/connection.js';
-import type { WatchKind } from '../driver/operations.js';
-import type { Listing, NodeEvent, Stat, ZNode } from '../nodes/node.js';
-import { parentPath } from '../nodes/paths.js';
+import type { Listing, NodeEvent, Stat, ZNode } from '../protocol/node.js';
+import type { WatchKind } from '../protocol/operations.js';
+import { parentPath } from '../protocol/paths.js';
 import type { LinkListener } from '../session/link.js';
 import { Rechecks } from './rechecks.js';
 import { ServerWatches } from './server-watches.js';

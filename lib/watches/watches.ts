@@ -1,8 +1,8 @@
 import { distinctUntilChanged, filter, map, type Observable } from 'rxjs';
 import type { Client } from '../client.js';
 import { configPath } from '../driver/chroot.js';
-import { type Listing, sameData, type ZNode } from '../nodes/node.js';
-import { normalizePath } from '../nodes/paths.js';
+import { type Listing, sameData, type ZNode } from '../protocol/node.js';
+import { normalizePath } from '../protocol/paths.js';
 import { parseMembers } from '../session/membership.js';
 import { checkInteger } from '../support/checks.js';
 import { shield } from '../support/error-stream.js';

@@ -1,13 +1,11 @@
 import { distinctUntilChanged, filter, map, type Observable } from 'rxjs';
+import { type ClusterState, internalsOf, ofValues } from '../../lib/index.js';
 import {
   checkOptions,
-  type ClusterState,
   firstValue,
-  internalsOf,
   normalizePath,
-  ofValues,
   type WaitOptions,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { localAddress } from '../support/local-address.js';
 import { throughOutages } from '../support/outages.js';
 

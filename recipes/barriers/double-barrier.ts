@@ -1,24 +1,26 @@
 import { randomUUID } from 'node:crypto';
 import { filter } from 'rxjs';
 import {
-  baseName,
-  checkFlag,
-  checkInteger,
-  checkOptions,
-  childPath,
   type ClusterState,
-  type Ender,
-  firstValue,
-  ignoring,
   internalsOf,
   InvalidOptionError,
   NoAuthError,
   NodeExistsError,
+} from '../../lib/index.js';
+import {
+  baseName,
+  type Cancellation,
+  checkFlag,
+  checkInteger,
+  checkOptions,
+  childPath,
+  firstValue,
+  ignoring,
   normalizePath,
   Resource,
   type WaitOptions,
   withLifetime,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { localAddress } from '../support/local-address.js';
 import { throughOutages } from '../support/outages.js';
 import type { Line } from '../tickets/line.js';
@@ -94,7 +96,7 @@ export class DoubleBarrier extends Resource {
     const { ticket, round } = this.#entry;
     const own = baseName(ticket.path);
     await this.#within(options, async (signal) => {
-      const outwait = (names: string[]): Promise<unknown> => {
+      const untilGone = (names: string[]): Promise<unknown> => {
         const awaited = new Set(names);
         return this.#childrenWhere((all) => !all.some((name) => awaited.has(name)), signal);
       };
@@ -103,11 +105,11 @@ export class DoubleBarrier extends Resource {
         fellows = members(await this.#children(signal));
         // Without our node, the others may have ended the round, and these may be the next one's.
         if (!fellows.includes(own) && (await this.#round(signal)) !== round) return;
-        await outwait(fellows.filter((name) => !name.startsWith(LOWEST)));
+        await untilGone(fellows.filter((name) => !name.startsWith(LOWEST)));
       } finally {
         await this.#withdraw();
       }
-      await outwait(fellows);
+      await untilGone(fellows);
       if ((await this.#round(signal)) === round) await this.#deleteReady(signal);
     });
   }
@@ -149,16 +151,22 @@ export class DoubleBarrier extends Resource {
   }
 
   #within(options: WaitOptions, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
-    const enders = [checkOptions(options, ['signal']).signal, this.lifetime];
-    return withLifetime(enders, ({ signal }) => work(signal));
+    const cancellations = [checkOptions(options, ['signal']).signal, this.lifetime];
+    return withLifetime(cancellations, ({ signal }) => work(signal));
   }
 
   #children(signal: AbortSignal): Promise<string[]> {
     return throughOutages(() => this.#state.getChildren(this.#line.path, { signal }));
   }
 
-  #childrenWhere(isWanted: (names: string[]) => boolean, ...enders: Ender[]): Promise<string[]> {
-    return firstValue(this.#state.watchChildren(this.#line.path).pipe(filter(isWanted)), ...enders);
+  #childrenWhere(
+    isWanted: (names: string[]) => boolean,
+    ...cancellations: Cancellation[]
+  ): Promise<string[]> {
+    return firstValue(
+      this.#state.watchChildren(this.#line.path).pipe(filter(isWanted)),
+      ...cancellations,
+    );
   }
 }
 

@@ -1,5 +1,6 @@
 import { types } from 'node:util';
-import { type Data, refuse } from '../../lib/index.js';
+import type { Data } from '../../lib/index.js';
+import { refuse } from '../../lib/support/index.js';
 import { fromJson, fromUtf8, GIVEN, invalid, toJson } from '../support/json.js';
 
 /** Turns values into a node's data, and back. `path` is the node's, for error messages. */

@@ -1,5 +1,6 @@
 import type { Observable } from 'rxjs';
-import { Cache, checkString, type Owner, type Report } from '../../lib/index.js';
+import { Cache } from '../../lib/index.js';
+import { checkString, type Owner, type Report } from '../../lib/support/index.js';
 
 /**
  * A collection's valid records in memory, which a watch keeps up to date. During an outage it has

@@ -1,16 +1,14 @@
 import { concatMap, distinctUntilChanged, map, type Observable } from 'rxjs';
+import { NoAuthError, ofValues, type ZNode } from '../../lib/index.js';
 import {
   checkOptions,
   ErrorStream,
   mapInBulk,
-  NoAuthError,
-  ofValues,
   sameData,
   shouldYield,
   type WaitOptions,
   yieldToEventLoop,
-  type ZNode,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { CollectionCache } from './collection-cache.js';
 import type { Directory } from './directory.js';
 import type { RecordCodec } from './record-codec.js';

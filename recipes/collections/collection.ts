@@ -1,25 +1,27 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import {
-  abortable,
-  checkFlag,
-  checkFunction,
-  checkOptions,
   type ClusterState,
   CREATOR_ONLY_ACL,
   type DeleteOptions,
   type Internals,
   internalsOf,
   InvalidOptionError,
-  isPromiseLike,
   type KeepOptions,
-  type Lifetime,
   NoAuthError,
-  normalizePath,
-  type Owner,
   type Rewriter,
   type SetDataOptions,
   type WriteOptions,
 } from '../../lib/index.js';
+import {
+  abortable,
+  checkFlag,
+  checkFunction,
+  checkOptions,
+  isPromiseLike,
+  type Lifetime,
+  normalizePath,
+  type Owner,
+} from '../../lib/support/index.js';
 import { checkCodec, type Codec, codecs } from './codecs.js';
 import { CollectionReader } from './collection-reader.js';
 import { Directory } from './directory.js';

@@ -1,17 +1,15 @@
 import { concatMap, defer, type Observable, takeUntil } from 'rxjs';
+import { type ClusterState, InvalidDataError, ofValues } from '../../lib/index.js';
 import {
   checkOptions,
   childPath,
-  type ClusterState,
-  InvalidDataError,
-  ofValues,
   type Owner,
   quote,
   type Report,
   shouldYield,
   type WaitOptions,
   yieldToEventLoop,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { decodeName, encodeName, literalChild } from '../support/names.js';
 
 /** A node whose children stand for ids. */

@@ -1,13 +1,11 @@
 import {
-  abortable,
   type ClusterState,
   hasLostNoChild,
   internalsOf,
-  mapInBulk,
-  parentPath,
   type TransactionOperation,
   type ZNode,
 } from '../../lib/index.js';
+import { abortable, mapInBulk, parentPath } from '../../lib/support/index.js';
 
 type Nodes = Map<string, ZNode | undefined>;
 

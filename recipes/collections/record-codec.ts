@@ -1,13 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type * as v from 'valibot';
-import {
-  asError,
-  checkFunction,
-  InvalidDataError,
-  isPromiseLike,
-  toBytes,
-} from '../../lib/index.js';
+import { InvalidDataError } from '../../lib/index.js';
+import { asError, checkFunction, isPromiseLike, toBytes } from '../../lib/support/index.js';
 import { GIVEN, parseWith, STORED, ValidationError } from '../support/json.js';
 import type { Codec } from './codecs.js';
 import { type DroppedKey, findDroppedKeys, putBack, takeOut } from './dropped-keys.js';

@@ -1,20 +1,22 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import {
-  abortable,
   BadVersionError,
-  checkFunction,
-  checkOptions,
   type ClusterState,
   ConnectionError,
   ContentionError,
   type FenceOptions,
   internalsOf,
-  Lifetime,
   NodeExistsError,
   NoNodeError,
+} from '../../lib/index.js';
+import {
+  abortable,
+  checkFunction,
+  checkOptions,
+  Lifetime,
   type Owner,
   sleep,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { ReadSet } from './read-set.js';
 import { type Transaction, TransactionRun } from './transaction.js';
 
@@ -38,7 +40,7 @@ export async function retryTransaction<R>(
   if (fence !== undefined) internals.checksOf(fence);
 
   let conflicts = 0;
-  const timeoutMs = internals.operationTimeoutMs;
+  const timeoutMs = internals.settings.operationTimeoutMs;
   const lifetime = new Lifetime([signal, owner.lifetime]);
   const timeOut = (): void =>
     lifetime.end(overdue(timeoutMs, conflicts, internals.session.isConnected));

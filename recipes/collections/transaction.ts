@@ -1,12 +1,9 @@
 import {
   type ClusterState,
   InvalidOptionError,
-  isPromiseLike,
-  mapInBulk,
-  parentPath,
-  refuse,
   type TransactionOperation,
 } from '../../lib/index.js';
+import { isPromiseLike, mapInBulk, parentPath, refuse } from '../../lib/support/index.js';
 import { Collection } from './collection.js';
 import { checkAbsent, type ReadSet } from './read-set.js';
 import type { Encoded, Eventual, RecordCodec } from './record-codec.js';

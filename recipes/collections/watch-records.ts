@@ -1,16 +1,14 @@
 import { audit, concatMap, defer, filter, finalize, map, type Observable, of } from 'rxjs';
+import { type ClusterState, internalsOf, type TreeNotice } from '../../lib/index.js';
 import {
   baseName,
-  type ClusterState,
-  internalsOf,
   isPromiseLike,
   normalizePath,
   type Report,
   shouldYield,
   timer,
-  type TreeNotice,
   yieldToEventLoop,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import type { Eventual } from './record-codec.js';
 
 export interface RecordFormat<T> {
@@ -53,7 +51,7 @@ export function mirrorRecords<T>(
   format: RecordFormat<T>,
   report: Report,
 ): Observable<ReadonlyMap<string, T>> {
-  const notices$ = internalsOf(state).treeNotices(path, 1);
+  const notices$ = internalsOf(state).watches.treeNotices(path, 1);
   return defer(() => {
     const mirror = new RecordMirror(normalizePath(path), format, report);
     return notices$.pipe(

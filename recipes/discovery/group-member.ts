@@ -1,18 +1,15 @@
 import { type Observable, takeUntil } from 'rxjs';
+import { type ClusterState, type Data, internalsOf, ofValues } from '../../lib/index.js';
 import {
   checkOptions,
-  type ClusterState,
-  type Data,
-  internalsOf,
   normalizePath,
-  ofValues,
   Resource,
   toBytes,
   type WaitOptions,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
+import { watchRecords } from '../collections/watch-records.js';
 import { localAddress } from '../support/local-address.js';
 import { literalChild } from '../support/names.js';
-import { watchRecords } from '../collections/watch-records.js';
 
 export interface GroupMemberOptions {
   /** The node's name, which no other member may have. */

@@ -1,24 +1,26 @@
 import { randomUUID } from 'node:crypto';
 import { map, type Observable, takeUntil } from 'rxjs';
 import {
-  checkOptions,
-  childPath,
   type ClusterState,
-  ignoring,
   internalsOf,
   InvalidDataError,
-  mapInBulk,
   NoAuthError,
   NodeExistsError,
-  normalizePath,
   ofValues,
+} from '../../lib/index.js';
+import {
+  checkOptions,
+  childPath,
+  ignoring,
+  mapInBulk,
+  normalizePath,
   Resource,
   type WaitOptions,
   wallTime,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
+import { watchRecords } from '../collections/watch-records.js';
 import { localAddress } from '../support/local-address.js';
 import { literalChild } from '../support/names.js';
-import { watchRecords } from '../collections/watch-records.js';
 import type { NewServiceInstance, ServiceInstance } from './instance-types.js';
 import { decodeInstance, withDetails } from './service-instance.js';
 import { type ProviderOptions, ServiceProvider } from './service-provider.js';

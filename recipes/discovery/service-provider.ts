@@ -11,7 +11,7 @@ import {
   type Owner,
   Resource,
   type WaitOptions,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import type { ServiceInstance } from './instance-types.js';
 import { isDrainedInSpring } from './spring.js';
 

@@ -1,11 +1,5 @@
-import {
-  checkOptions,
-  type ClusterState,
-  internalsOf,
-  type Owner,
-  Resource,
-  type WaitOptions,
-} from '../../lib/index.js';
+import { type ClusterState, internalsOf } from '../../lib/index.js';
+import { checkOptions, type Owner, Resource, type WaitOptions } from '../../lib/support/index.js';
 import type { ServiceDetails, ServiceInstance } from './instance-types.js';
 import { decodeInstance, encodeInstance, withDetails } from './service-instance.js';
 

@@ -2,7 +2,8 @@
 import { isIPv6 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
-import { checkFlag, checkOptions, InvalidOptionError } from '../../lib/index.js';
+import { InvalidOptionError } from '../../lib/index.js';
+import { checkFlag, checkOptions } from '../../lib/support/index.js';
 import { GIVEN, parseWith } from '../support/json.js';
 import type { ServiceDetails, ServiceInstance, UriSpec } from './instance-types.js';
 

@@ -1,11 +1,5 @@
-import {
-  asError,
-  checkFunction,
-  InvalidOptionError,
-  type Report,
-  shield,
-  warn,
-} from '../../lib/index.js';
+import { InvalidOptionError } from '../../lib/index.js';
+import { asError, checkFunction, type Report, shield, warn } from '../../lib/support/index.js';
 import type { LeaderContender, LeaderRetrievalListener } from './contract.js';
 
 /** Calls a contender or listener so that nothing it throws can harm the service, or anyone else. */

@@ -1,4 +1,5 @@
-import { checkString, DataTooLargeError, InvalidDataError, refuse } from '../../lib/index.js';
+import { DataTooLargeError, InvalidDataError } from '../../lib/index.js';
+import { checkString, refuse } from '../../lib/support/index.js';
 import type { LeaderInformation } from './contract.js';
 
 // What Java's ObjectOutputStream makes of `writeUTF(address)` and `writeObject(uuid)`.

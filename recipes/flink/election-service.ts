@@ -1,15 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { merge, Subscription, tap } from 'rxjs';
+import { type ClusterState, internalsOf, type Term } from '../../lib/index.js';
 import {
   checkFunction,
   checkOptions,
   childPath,
-  type ClusterState,
-  internalsOf,
   normalizePath,
   Resource,
-  type Term,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { type Callbacks, contenderCallbacks, refuseSecondStart } from './callbacks.js';
 import { encodeConnectionInfo } from './connection-info.js';
 import type { LeaderContender, LeaderElectionService } from './contract.js';

@@ -4,13 +4,15 @@ import {
   FencedError,
   internalsOf,
   type KeepOptions,
+  type Term,
+} from '../../lib/index.js';
+import {
   Lifetime,
   type Owner,
   type Report,
   retryUntilEnded,
   shield,
-  type Term,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { decodeConnectionInfo } from './connection-info.js';
 
 /**

@@ -1,14 +1,12 @@
 import { distinctUntilChanged, map, type Observable, skipWhile, takeUntil } from 'rxjs';
+import { type ClusterState, internalsOf, ofValues } from '../../lib/index.js';
 import {
   checkFlag,
   checkOptions,
   childPath,
-  type ClusterState,
-  internalsOf,
   normalizePath,
-  ofValues,
   Resource,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { whileConnected } from '../leader/participants.js';
 import { type Callbacks, listenerCallbacks, refuseSecondStart } from './callbacks.js';
 import { decodeConnectionInfo } from './connection-info.js';

@@ -1,6 +1,6 @@
 /* eslint-disable @typescript-eslint/require-await -- the interfaces are asynchronous */
 import { type Observable, of } from 'rxjs';
-import { checkString } from '../../lib/index.js';
+import { checkString } from '../../lib/support/index.js';
 import {
   type Callbacks,
   contenderCallbacks,

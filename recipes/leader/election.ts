@@ -1,14 +1,13 @@
 import { combineLatest, defer, type Observable, queueScheduler, startWith, Subject } from 'rxjs';
+import { type ClusterState, internalsOf } from '../../lib/index.js';
 import {
   checkNonEmpty,
   checkOptions,
-  type ClusterState,
   firstValue,
-  internalsOf,
   refuse,
   Resource,
   type WaitOptions,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { LeaderLatch } from './leader-latch.js';
 
 export type RoleMessage =

@@ -9,28 +9,30 @@ import {
   tap,
 } from 'rxjs';
 import {
-  abortable,
   announce,
-  checkInteger,
-  checkOptions,
-  checkString,
   type ClusterState,
-  DRAIN_MS,
   type Internals,
   internalsOf,
   InvalidOptionError,
+  ofValues,
+  type Term,
+} from '../../lib/index.js';
+import {
+  abortable,
+  checkInteger,
+  checkOptions,
+  checkString,
+  DRAIN_MS,
   Lifetime,
   normalizePath,
   Notifier,
-  ofValues,
   type Owner,
   Resource,
   sleep,
-  type Term,
   throwIfEnded,
   type WaitOptions,
   withLifetime,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { Starter } from '../support/starter.js';
 import { Supervisor, Task } from '../support/supervisor.js';
 import { processId } from '../tickets/defaults.js';

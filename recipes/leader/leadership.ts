@@ -1,4 +1,4 @@
-import type { WaitOptions } from '../../lib/index.js';
+import type { WaitOptions } from '../../lib/support/index.js';
 
 /** One term of office. Pass it whole as the `fence` of a write. */
 export interface Leadership {

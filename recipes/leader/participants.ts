@@ -11,16 +11,8 @@ import {
   switchMap,
   throwError,
 } from 'rxjs';
-import {
-  childPath,
-  type ClusterState,
-  ignoring,
-  internalsOf,
-  mapInBulk,
-  NoAuthError,
-  type WaitOptions,
-  type ZNode,
-} from '../../lib/index.js';
+import { type ClusterState, internalsOf, NoAuthError, type ZNode } from '../../lib/index.js';
+import { childPath, ignoring, mapInBulk, type WaitOptions } from '../../lib/support/index.js';
 import { inArrivalOrder } from '../tickets/line.js';
 
 /** The id in a ticket, which is empty if an ACL hides it. `undefined` for no node, or a data node. */

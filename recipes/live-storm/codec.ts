@@ -1,4 +1,5 @@
-import { asError, UnsupportedError } from '../../lib/index.js';
+import { UnsupportedError } from '../../lib/index.js';
+import { asError } from '../../lib/support/index.js';
 import { type Codec, codecs } from '../collections/codecs.js';
 import { RecordCodec } from '../collections/record-codec.js';
 import { invalid, STORED } from '../support/json.js';

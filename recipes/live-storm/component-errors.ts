@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { checkNonEmpty, type WaitOptions } from '../../lib/index.js';
+import { checkNonEmpty, type WaitOptions } from '../../lib/support/index.js';
 import { newestErrors } from '../storm/component-errors.js';
 import type { ComponentError } from '../storm/records.js';
 import { componentError } from './structs.js';

@@ -1,5 +1,6 @@
 import zlib from 'node:zlib';
-import { asError, UnsupportedError } from '../../lib/index.js';
+import { UnsupportedError } from '../../lib/index.js';
+import { asError } from '../../lib/support/index.js';
 
 const MAX_BYTES = 16 * 2 ** 20;
 const GZIP = Buffer.from('1f8b', 'hex');

@@ -1,17 +1,19 @@
 import type { Observable } from 'rxjs';
 import {
-  checkOptions,
   ClusterState,
   CONNECT_OPTIONS,
   type ConnectOptions,
   internalsOf,
   NoNodeError,
-  normalizePath,
   ofValues,
+} from '../../lib/index.js';
+import {
+  checkOptions,
+  normalizePath,
   refuse,
   Resource,
   type WaitOptions,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { CollectionReader } from '../collections/collection-reader.js';
 import { Directory } from '../collections/directory.js';
 import { readParticipants, watchLeader } from '../leader/participants.js';

@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import type { WaitOptions } from '../../lib/index.js';
+import type { WaitOptions } from '../../lib/support/index.js';
 import { CollectionReader } from '../collections/collection-reader.js';
 import type { Directory } from '../collections/directory.js';
 import { stormCodec } from './codec.js';

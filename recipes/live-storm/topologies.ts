@@ -1,4 +1,4 @@
-import type { WaitOptions } from '../../lib/index.js';
+import type { WaitOptions } from '../../lib/support/index.js';
 import { CollectionReader } from '../collections/collection-reader.js';
 import { findTopology } from '../storm/topologies.js';
 import type { LiveTopology } from './records.js';

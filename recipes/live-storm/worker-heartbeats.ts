@@ -1,4 +1,4 @@
-import type { WaitOptions } from '../../lib/index.js';
+import type { WaitOptions } from '../../lib/support/index.js';
 import type { CollectionReader } from '../collections/collection-reader.js';
 import type { Worker } from '../storm/records.js';
 import { workerId } from '../storm/subtree.js';

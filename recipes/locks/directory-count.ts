@@ -1,4 +1,5 @@
-import { baseName, type Internals } from '../../lib/index.js';
+import type { Internals } from '../../lib/index.js';
+import { baseName } from '../../lib/support/index.js';
 import { TooManyLocksError } from '../tickets/errors.js';
 import { type Line, sequenceOf } from '../tickets/line.js';
 

@@ -1,13 +1,8 @@
-import {
-  checkOptions,
-  type ClusterState,
-  internalsOf,
-  normalizePath,
-  protectedName,
-} from '../../lib/index.js';
+import { type ClusterState, internalsOf } from '../../lib/index.js';
+import { checkOptions, normalizePath, protectedName } from '../../lib/support/index.js';
 import { placeOfKey } from '../tickets/keys.js';
 import { keyedMarker } from '../tickets/line.js';
-import { type Lock, lockLine, type LockLine, type LockOptions, QueuedLock } from './lock.js';
+import { type Lock, type LockLine, lockLine, type LockOptions, QueuedLock } from './lock.js';
 
 export type KeyedMutexOptions = Omit<LockOptions, 'removeWhenEmpty'>;
 

@@ -1,20 +1,16 @@
 import { performance } from 'node:perf_hooks';
+import { announce, type ClusterState, Hold, type Internals, internalsOf } from '../../lib/index.js';
 import {
-  announce,
+  type Cancellation,
   checkFlag,
   checkFunction,
   checkInteger,
   checkOptions,
   checkString,
-  type ClusterState,
   DRAIN_MS,
-  type Ender,
-  Hold,
-  type Internals,
-  internalsOf,
   Lifetime,
   type WaitOptions,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { endInOutage } from '../support/outages.js';
 import { type RunSettings, runUnder } from '../support/run.js';
 import { processId } from '../tickets/defaults.js';
@@ -103,7 +99,7 @@ export abstract class Lock {
     const { signal, timeoutMs = 0 } = checkOptions(options, ['timeoutMs', 'signal']);
     const [attempt, timeUp] = [new Lifetime([signal]), new Lifetime()];
     if (checkInteger('timeoutMs', timeoutMs, 0) === 0) timeUp.end(null);
-    const limitMs = timeoutMs || this.internals.operationTimeoutMs;
+    const limitMs = timeoutMs || this.internals.settings.operationTimeoutMs;
     const { path } = this.#settings;
     const cancel = endInOutage(this.#state, attempt, path, limitMs, () => timeUp.end(null));
     return this.take(attempt, timeUp).finally(cancel);
@@ -122,7 +118,7 @@ export abstract class Lock {
   abstract participants(options?: WaitOptions): Promise<Participant[]>;
 
   /** @internal Resolves `undefined` if the lock is taken when `timeUp` has ended. */
-  protected abstract take(until: Ender, timeUp?: Lifetime): Promise<Hold | undefined>;
+  protected abstract take(until: Cancellation, timeUp?: Lifetime): Promise<Hold | undefined>;
 }
 
 /** A lock that is one ticket in one line. */
@@ -143,7 +139,7 @@ export class QueuedLock extends Lock {
   }
 
   /** @internal */
-  protected take(until: Ender, timeUp?: Lifetime): Promise<Hold | undefined> {
+  protected take(until: Cancellation, timeUp?: Lifetime): Promise<Hold | undefined> {
     return holdTicket(this.internals, this.#line, until, timeUp);
   }
 }
@@ -151,7 +147,7 @@ export class QueuedLock extends Lock {
 export function holdTicket(
   internals: Internals,
   line: LockLine,
-  until: Ender,
+  until: Cancellation,
   timeUp: Lifetime | undefined,
   askedAt = performance.now(),
 ): Promise<Hold | undefined> {

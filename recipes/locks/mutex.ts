@@ -1,11 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import {
-  checkChoice,
-  checkOptions,
-  type ClusterState,
-  InvalidOptionError,
-  normalizePath,
-} from '../../lib/index.js';
+import { type ClusterState, InvalidOptionError } from '../../lib/index.js';
+import { checkChoice, checkOptions, normalizePath } from '../../lib/support/index.js';
 import { LOCK_OPTIONS, lockLine, type LockOptions, QueuedLock } from './lock.js';
 
 export interface MutexOptions extends LockOptions {

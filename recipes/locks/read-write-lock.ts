@@ -1,9 +1,5 @@
-import {
-  checkOptions,
-  type ClusterState,
-  normalizePath,
-  type WaitOptions,
-} from '../../lib/index.js';
+import type { ClusterState } from '../../lib/index.js';
+import { checkOptions, normalizePath, type WaitOptions } from '../../lib/support/index.js';
 import type { Participant } from '../tickets/participants.js';
 import { type Lock, LOCK_OPTIONS, lockLine, type LockOptions, QueuedLock } from './lock.js';
 

@@ -1,18 +1,17 @@
 import { performance } from 'node:perf_hooks';
 import { filter } from 'rxjs';
+import type { ClusterState, Hold } from '../../lib/index.js';
 import {
+  type Cancellation,
   checkInteger,
   checkOptions,
   childPath,
-  type ClusterState,
-  type Ender,
   firstValue,
-  type Hold,
   type Lifetime,
   normalizePath,
   type WaitOptions,
   withLifetime,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { inArrivalOrder, type Line } from '../tickets/line.js';
 import { type Participant, readSemaphore } from '../tickets/participants.js';
 import { type Ticket, withTicket } from '../tickets/ticket.js';
@@ -61,7 +60,7 @@ export class Semaphore extends Lock {
   }
 
   /** @internal */
-  protected take(until: Ender, timeUp?: Lifetime): Promise<Hold | undefined> {
+  protected take(until: Cancellation, timeUp?: Lifetime): Promise<Hold | undefined> {
     const askedAt = performance.now();
     const claim = async (gate: Ticket): Promise<Hold | undefined> => {
       const hold = (await this.#passGate(gate, until, timeUp))
@@ -79,7 +78,11 @@ export class Semaphore extends Lock {
   }
 
   /** Whoever is at the gate is soon through, so only taken permits are a reason to give up. */
-  async #passGate(gate: Ticket, until: Ender, timeUp: Lifetime | undefined): Promise<boolean> {
+  async #passGate(
+    gate: Ticket,
+    until: Cancellation,
+    timeUp: Lifetime | undefined,
+  ): Promise<boolean> {
     if (await gate.tryForTurn(timeUp, until)) return true;
     const { path, permits } = this.#leases;
     const allTaken$ = this.#state

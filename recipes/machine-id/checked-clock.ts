@@ -1,4 +1,4 @@
-import { wallTime } from '../../lib/index.js';
+import { wallTime } from '../../lib/support/index.js';
 import { ServerClock } from '../support/server-clock.js';
 import { ClockSkewError } from './errors.js';
 

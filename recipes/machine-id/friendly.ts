@@ -1,11 +1,5 @@
-import {
-  checkFlag,
-  checkOptions,
-  checkString,
-  InvalidOptionError,
-  quote,
-  refuse,
-} from '../../lib/index.js';
+import { InvalidOptionError } from '../../lib/index.js';
+import { checkFlag, checkOptions, checkString, quote, refuse } from '../../lib/support/index.js';
 import type { LayoutFields, SnowflakeParts } from './layout-types.js';
 
 export interface FriendlyOptions {

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { ignoring, InvalidDataError, mapInBulk, wallTime } from '../../lib/index.js';
+import { InvalidDataError } from '../../lib/index.js';
+import { ignoring, mapInBulk, wallTime } from '../../lib/support/index.js';
 import type { Instance } from './instance.js';
 import type { Namespace } from './namespace.js';
 import { belongsTo, evicted, isAvailable, type Slot } from './slot.js';

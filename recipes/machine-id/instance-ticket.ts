@@ -1,11 +1,11 @@
+import { internalsOf } from '../../lib/index.js';
 import {
-  internalsOf,
   type Lifetime,
   NO_DATA,
   type Owner,
   whenEnded,
   withLifetime,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { afterTimeouts } from '../support/outages.js';
 import { exclusiveLine, type Line } from '../tickets/line.js';
 import { stayInLine, Ticket, withTicket } from '../tickets/ticket.js';

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { checkFlag, checkInteger, checkNonEmpty, checkOptions } from '../../lib/index.js';
+import { checkFlag, checkInteger, checkNonEmpty, checkOptions } from '../../lib/support/index.js';
 import { processId } from '../tickets/defaults.js';
 
 export const DEFAULT_SAFE_GUARD_MS = 300_000;
@@ -30,7 +30,7 @@ export function isAnonymous({ instanceId, stable }: Instance): boolean {
 }
 
 /** Equal for equal instances in one namespace. */
-export function keyOf(namespace: string, instance: Instance): string {
+export function instanceKey(namespace: string, instance: Instance): string {
   const { instanceId, stable } = checkInstance(instance);
   return JSON.stringify([checkNonEmpty('namespace', namespace), instanceId, stable]);
 }

@@ -1,10 +1,5 @@
-import {
-  checkChoice,
-  checkInteger,
-  checkOptions,
-  InvalidOptionError,
-  refuse,
-} from '../../lib/index.js';
+import { InvalidOptionError } from '../../lib/index.js';
+import { checkChoice, checkInteger, checkOptions, refuse } from '../../lib/support/index.js';
 import {
   checkFriendlyOptions,
   formatFriendly,

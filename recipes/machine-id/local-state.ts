@@ -2,10 +2,10 @@ import { createHash, randomUUID } from 'node:crypto';
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
-import { checkNonEmpty } from '../../lib/index.js';
+import { checkNonEmpty } from '../../lib/support/index.js';
 import { wholeNumber } from '../support/json.js';
 import { versioned } from '../support/versioned.js';
-import { type Instance, keyOf } from './instance.js';
+import { type Instance, instanceKey } from './instance.js';
 
 /** What an instance remembers of its last run. It can raise a floor, but never grants an id. */
 export interface LocalState {
@@ -35,7 +35,7 @@ export interface LocalStateStorage {
 const hash = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 24);
 const prefixOf = (namespace: string): string => `${hash(JSON.stringify(namespace))}.`;
 const nameOf = (namespace: string, instance: Instance): string =>
-  `${prefixOf(namespace)}${hash(keyOf(namespace, instance))}.json`;
+  `${prefixOf(namespace)}${hash(instanceKey(namespace, instance))}.json`;
 
 /** States by name. A `Map` is one. */
 interface Store {

@@ -1,19 +1,13 @@
-import {
-  checkOptions,
-  type ClusterState,
-  internalsOf,
-  InvalidOptionError,
-  type Owner,
-  type WaitOptions,
-} from '../../lib/index.js';
-import { Claim } from './claim.js';
-import type { CosIdOption } from './cosid-options.js';
+import { type ClusterState, internalsOf, InvalidOptionError } from '../../lib/index.js';
+import { checkOptions, type Owner, type WaitOptions } from '../../lib/support/index.js';
+import type { CosIdOption } from './cosid/options.js';
 import { anonymousId, checkInstance, checkSafeGuard } from './instance.js';
 import { type LayoutOption, SnowflakeLayout } from './layout.js';
 import { FileLocalState } from './local-state.js';
 import { Machine } from './machine.js';
 import { Namespace } from './namespace.js';
 import { reportingTo } from './reporting.js';
+import { SlotSearch } from './slot-search.js';
 
 export interface MachineIdOptions extends WaitOptions {
   /** Without it, each call is an instance of its own. No two live processes may share one. */
@@ -66,7 +60,7 @@ export async function takeMachineId(
   // No later run could find the file of an instance without a name.
   const hasFile = stateDir !== undefined && instanceId !== undefined;
   const parent = reportingTo(onError, owner);
-  const claim = new Claim(
+  const search = new SlotSearch(
     new Namespace(state, root, name, options.cosid),
     checkInstance({ instanceId: instanceId ?? anonymousId(), stable }),
     new SnowflakeLayout(options.layout, options.machineBits),
@@ -74,7 +68,7 @@ export async function takeMachineId(
     hasFile ? new FileLocalState(stateDir) : undefined,
     parent.report,
   );
-  const machine = await Machine.take(parent, claim, signal);
+  const machine = await Machine.take(parent, search, signal);
   machine.keepRenewing(reservationMs);
   return machine;
 }

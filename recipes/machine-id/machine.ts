@@ -1,18 +1,16 @@
 import { performance } from 'node:perf_hooks';
 import { filter, skip, takeUntil } from 'rxjs';
+import { ConnectionError, internalsOf } from '../../lib/index.js';
 import {
   asError,
-  ConnectionError,
   ignoring,
-  internalsOf,
   Lifetime,
   type Owner,
   Resource,
   shield,
   withLifetime,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import type { Ticket } from '../tickets/ticket.js';
-import type { Claim, Won } from './claim.js';
 import { MachineIdLostError } from './errors.js';
 import type { Instance } from './instance.js';
 import { asOnlyInstance, keepTicket } from './instance-ticket.js';
@@ -20,6 +18,7 @@ import type { SnowflakeLayout } from './layout.js';
 import { repeat } from './repeat.js';
 import { isWorthReporting } from './reporting.js';
 import { finiteMs, released, renewed, type Slot } from './slot.js';
+import type { SlotSearch, Won } from './slot-search.js';
 import { Stamper } from './stamper.js';
 import { LOCAL_STATE_INTERVAL_MS } from './watermark.js';
 
@@ -29,31 +28,31 @@ export class Machine extends Resource {
   readonly namespace: string;
   readonly instance: Required<Instance>;
   readonly layout: SnowflakeLayout;
-  readonly #claim: Claim;
+  readonly #search: SlotSearch;
   readonly #incarnation: string;
   readonly #stamper: Stamper;
   /** Ends when the slot is lost or has been released. Until then the ticket keeps twins out. */
-  readonly #tenure = new Lifetime();
+  readonly #slotHeld = new Lifetime();
   readonly #keepingTicket: Promise<void>;
   #renewalFailure: Error | undefined;
 
-  private constructor(owner: Owner, claim: Claim, { id, slot, floor }: Won, ticket: Ticket) {
-    const { namespace, instance, layout, watermark } = claim;
+  private constructor(owner: Owner, search: SlotSearch, { id, slot, floor }: Won, ticket: Ticket) {
+    const { namespace, instance, layout, watermark } = search;
     const path = namespace.slotPath(id);
     super(owner, `Machine id ${id} of ${namespace.name}`, path);
     this.id = id;
     this.namespace = namespace.name;
     this.instance = instance;
     this.layout = layout;
-    this.#claim = claim;
+    this.#search = search;
     this.#incarnation = slot.incarnation;
     this.#stamper = new Stamper(layout, id, floor);
     this.#stamper.reservedUntil = slot.reservedUntil;
     watermark.report = this.report;
     const internals = internalsOf(namespace.state);
     this.lifetime.onEnd(internals.session.holding('machine-id', namespace.path, id));
-    this.#keepingTicket = internals.inBackground(
-      keepTicket(namespace, instance, ticket, this.#tenure, this),
+    this.#keepingTicket = internals.link.inBackground(
+      keepTicket(namespace, instance, ticket, this.#slotHeld, this),
     );
     this.lifetime.onEnd(() => void this.scope.track(this.#giveBack()));
     namespace.state
@@ -66,8 +65,8 @@ export class Machine extends Resource {
   }
 
   /** @internal The machine renews nothing until it is told to. */
-  static take(owner: Owner, claim: Claim, abort: AbortSignal | undefined): Promise<Machine> {
-    const { namespace, instance, layout, clock } = claim;
+  static take(owner: Owner, search: SlotSearch, abort: AbortSignal | undefined): Promise<Machine> {
+    const { namespace, instance, layout, clock } = search;
     const taking = withLifetime([abort, owner.lifetime], async ({ signal }) => {
       await namespace.agreeOn(layout, signal);
       await clock.check('both', signal);
@@ -75,11 +74,11 @@ export class Machine extends Resource {
         namespace,
         instance,
         signal,
-        async (ticket, inTurn) => new Machine(owner, claim, await claim.run(inTurn), ticket),
+        async (ticket, inTurn) => new Machine(owner, search, await search.run(inTurn), ticket),
       );
     }).catch(async (error: unknown) => {
       // If this fails too, the reservation ends by itself.
-      await internalsOf(namespace.state).linger(claim.undo().catch(() => {}));
+      await internalsOf(namespace.state).link.waitUnlessOffline(search.undo().catch(() => {}));
       throw error;
     });
     void owner.scope.track(Promise.allSettled([taking]));
@@ -98,7 +97,7 @@ export class Machine extends Resource {
 
   /** @internal */
   get isSharedWithCosId(): boolean {
-    return this.#claim.namespace.cosidCounter !== undefined;
+    return this.#search.namespace.cosidCounter !== undefined;
   }
 
   /** @internal */
@@ -124,20 +123,20 @@ export class Machine extends Resource {
     const renewNow = repeat(renew, { until, delayMs: () => finiteMs(lengthMs()) / 4 });
     // While renewals fail, the schedule is enough: every refused id would otherwise send another.
     this.#stamper.onLowRoom = () => void (this.#renewalFailure ?? renewNow());
-    this.#claim.namespace.state.connection$
+    this.#search.namespace.state.connection$
       .pipe(
         skip(1),
         filter((connection) => connection === 'reconnected'),
         takeUntil(until.ended$),
       )
       .subscribe(renewNow);
-    if (this.#claim.watermark.storage)
+    if (this.#search.watermark.storage)
       repeat(() => this.saveLocalState(), { until, delayMs: () => LOCAL_STATE_INTERVAL_MS });
   }
 
   /** @internal */
   async renew(safeGuardMs: number): Promise<void> {
-    const { namespace, clock, watermark } = this.#claim;
+    const { namespace, clock, watermark } = this.#search;
     const renewal = (own: Slot): Slot =>
       renewed(own, clock.reservationTime, safeGuardMs, this.#stamper.highWater);
     try {
@@ -157,24 +156,24 @@ export class Machine extends Resource {
 
   /** @internal */
   async saveLocalState(): Promise<void> {
-    if (!this.lifetime.isOver) await this.#claim.watermark.save();
+    if (!this.lifetime.isOver) await this.#search.watermark.save();
   }
 
   /** Ids have stopped by now. In an outage it returns, and the slot is released on reconnecting. */
   #giveBack(): Promise<void> {
-    if (this.#tenure.isOver) return this.#keepingTicket;
+    if (this.#slotHeld.isOver) return this.#keepingTicket;
     // If ZooKeeper stays out of reach, the reservation ends by itself.
     const releasing = this.#release()
       .catch(ignoring(ConnectionError))
       .finally(() => {
-        this.#tenure.end(null);
+        this.#slotHeld.end(null);
         return this.#keepingTicket;
       });
-    return internalsOf(this.#claim.namespace.state).linger(releasing);
+    return internalsOf(this.#search.namespace.state).link.waitUnlessOffline(releasing);
   }
 
   async #release(): Promise<void> {
-    const { namespace, watermark } = this.#claim;
+    const { namespace, watermark } = this.#search;
     const { highWater } = this.#stamper;
     const slot = await namespace.changeOwn(this.id, this.#incarnation, (own) =>
       released(own, highWater),
@@ -188,12 +187,12 @@ export class Machine extends Resource {
     if (slot?.incarnation === this.#incarnation) return;
     const fate = slot?.instanceId ? `was taken by ${slot.instanceId}` : 'was evicted';
     const error = this.#lostError(slot ? fate : 'has vanished from ZooKeeper');
-    this.#tenure.end(null);
+    this.#slotHeld.end(null);
     this.lifetime.end(error);
   }
 
   #lostError(what: string, cause?: unknown): MachineIdLostError {
-    const details = { path: this.#claim.namespace.slotPath(this.id), cause };
+    const details = { path: this.#search.namespace.slotPath(this.id), cause };
     return new MachineIdLostError(`Machine id ${this.id} of ${this.namespace} ${what}`, details);
   }
 }

@@ -1,16 +1,13 @@
 import {
-  checkNonEmpty,
-  childPath,
   type ClusterState,
   type Data,
-  ignoreRace,
   InvalidOptionError,
   OutcomeUnknownError,
-  wallTime,
   type ZNode,
 } from '../../lib/index.js';
+import { checkNonEmpty, childPath, ignoreRace, wallTime } from '../../lib/support/index.js';
 import { encodeName } from '../support/names.js';
-import { checkCosIdEpoch, type CosIdOption, counterPathOf } from './cosid-options.js';
+import { checkCosIdEpoch, type CosIdOption, counterPathOf } from './cosid/options.js';
 import { LayoutMismatchError } from './errors.js';
 import type { Instance } from './instance.js';
 import { describeLayout, type SnowflakeLayout } from './layout.js';

@@ -1,6 +1,6 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import type { SchedulerLike } from 'rxjs';
-import type { Lifetime } from '../../lib/index.js';
+import type { Lifetime } from '../../lib/support/index.js';
 
 export interface Schedule {
   readonly until: Lifetime;

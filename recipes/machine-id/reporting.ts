@@ -1,4 +1,5 @@
-import { asError, checkFunction, ConnectionError, type Owner, shield } from '../../lib/index.js';
+import { ConnectionError } from '../../lib/index.js';
+import { asError, checkFunction, type Owner, shield } from '../../lib/support/index.js';
 
 /** @internal The same owner, but with its reports going to `onError`, if there is one. */
 export function reportingTo(onError: ((error: Error) => void) | undefined, owner: Owner): Owner {

@@ -1,4 +1,5 @@
-import { checkOptions, InvalidOptionError, refuse } from '../../lib/index.js';
+import { InvalidOptionError } from '../../lib/index.js';
+import { checkOptions, refuse } from '../../lib/support/index.js';
 import type { FriendlyOptions } from './friendly.js';
 import type { SnowflakeLayout } from './layout.js';
 import type { SnowflakeParts } from './layout-types.js';

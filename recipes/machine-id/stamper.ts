@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { wallTime } from '../../lib/index.js';
+import { wallTime } from '../../lib/support/index.js';
 import { TimestampOverflowError } from './errors.js';
 import type { SnowflakeLayout } from './layout.js';
 

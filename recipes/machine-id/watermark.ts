@@ -1,4 +1,5 @@
-import { asError, type Report, wallTime, WriteOrder } from '../../lib/index.js';
+import { WriteOrder } from '../../lib/index.js';
+import { asError, type Report, wallTime } from '../../lib/support/index.js';
 import { ClockSkewError, LocalStateError } from './errors.js';
 import type { Instance } from './instance.js';
 import type { LocalState, LocalStateStorage } from './local-state.js';

@@ -1,13 +1,12 @@
 import { distinctUntilChanged, map, type Observable, of, startWith, switchMap } from 'rxjs';
+import { type FenceOptions, ofValues } from '../../lib/index.js';
 import {
   checkInteger,
-  type FenceOptions,
   MAX_INT32,
-  ofValues,
   timer,
   type WaitOptions,
   wallTime,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import type { Collection } from '../collections/collection.js';
 import { type BackpressureStamp, schemas, type Worker } from './records.js';
 import { Subtree, workerId } from './subtree.js';

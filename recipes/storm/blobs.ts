@@ -1,4 +1,4 @@
-import type { WaitOptions } from '../../lib/index.js';
+import type { WaitOptions } from '../../lib/support/index.js';
 import type { Collection } from '../collections/collection.js';
 import { type BlobReplica, schemas } from './records.js';
 import { Subtree } from './subtree.js';

@@ -1,17 +1,16 @@
 import { inspect, types } from 'node:util';
+import { type FenceOptions, WriteOrder } from '../../lib/index.js';
 import {
   abortable,
   baseName,
   checkOptions,
-  type FenceOptions,
   mapInBulk,
   type WaitOptions,
   wallTime,
-  WriteOrder,
   yieldToEventLoop,
-} from '../../lib/index.js';
-import { inArrivalOrder, sequenceOf } from '../tickets/line.js';
+} from '../../lib/support/index.js';
 import type { Collection } from '../collections/collection.js';
+import { inArrivalOrder, sequenceOf } from '../tickets/line.js';
 import { type ComponentError, schemas } from './records.js';
 import { Subtree } from './subtree.js';
 

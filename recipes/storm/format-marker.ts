@@ -1,12 +1,10 @@
 import {
-  childPath,
   type ClusterState,
-  ignoring,
   InvalidDataError,
   InvalidOptionError,
   NoAuthError,
-  quote,
 } from '../../lib/index.js';
+import { childPath, ignoring, quote } from '../../lib/support/index.js';
 
 /** Covers the escaping of names, the `@` subtrees and their records. See docs/storm.md. */
 const FORMAT = '1';

@@ -1,6 +1,7 @@
 import { type Observable, takeUntil } from 'rxjs';
 import type * as v from 'valibot';
-import { childPath, type ClusterState, internalsOf, Resource } from '../../lib/index.js';
+import { type ClusterState, internalsOf } from '../../lib/index.js';
+import { childPath, Resource } from '../../lib/support/index.js';
 import { Collection, type CollectionOptions } from '../collections/collection.js';
 import { Directory } from '../collections/directory.js';
 import { ownParser } from '../collections/record-codec.js';

@@ -1,6 +1,7 @@
-import type { FenceOptions, WaitOptions } from '../../lib/index.js';
-import { GIVEN, parseWith } from '../support/json.js';
+import type { FenceOptions } from '../../lib/index.js';
+import type { WaitOptions } from '../../lib/support/index.js';
 import type { Collection } from '../collections/collection.js';
+import { GIVEN, parseWith } from '../support/json.js';
 import { type ProfileRequest, schemas, type Worker } from './records.js';
 import { Subtree, workerId } from './subtree.js';
 

@@ -1,7 +1,4 @@
 import {
-  abortable,
-  checkOptions,
-  childPath,
   type ClusterState,
   ContentionError,
   DataTooLargeError,
@@ -11,9 +8,9 @@ import {
   NoNodeError,
   NotEmptyError,
   OutcomeUnknownError,
-  parentPath,
   type TransactionOperation,
 } from '../../lib/index.js';
+import { abortable, checkOptions, childPath, parentPath } from '../../lib/support/index.js';
 import { raiseVersion } from '../collections/transaction.js';
 
 const MAX_ATTEMPTS = 10;

@@ -2,26 +2,28 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Observable } from 'rxjs';
 import type * as v from 'valibot';
 import {
-  checkOptions,
-  childPath,
-  type CloseOptions,
   ClusterState,
   CONNECT_OPTIONS,
   type ConnectOptions,
   type FenceOptions,
   type Hold,
-  normalizePath,
   ofValues,
+} from '../../lib/index.js';
+import {
+  checkOptions,
+  childPath,
+  type CloseOptions,
+  normalizePath,
   refuse,
   type WaitOptions,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { Collection, type CollectionOptions } from '../collections/collection.js';
 import { ownParser } from '../collections/record-codec.js';
 import { retryTransaction } from '../collections/retry-transaction.js';
 import type { Transaction } from '../collections/transaction.js';
 import { type LatchOptions, LeaderLatch } from '../leader/leader-latch.js';
 import { readParticipants, watchLeader } from '../leader/participants.js';
-import { DEFAULT_ROOT } from '../machine-id/distributor.js';
+import { DEFAULT_ROOT } from '../machine-id/cosid/distributor.js';
 import { listHolders, type MachineIdHolder } from '../machine-id/holders.js';
 import type { Machine } from '../machine-id/machine.js';
 import { type MachineIdOptions, takeMachineId } from '../machine-id/machine-id.js';

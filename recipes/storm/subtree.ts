@@ -1,5 +1,6 @@
 import type { Observable } from 'rxjs';
-import { checkOptions, childPath, type FenceOptions, type WaitOptions } from '../../lib/index.js';
+import type { FenceOptions } from '../../lib/index.js';
+import { checkOptions, childPath, type WaitOptions } from '../../lib/support/index.js';
 import { GIVEN, parseWith } from '../support/json.js';
 import { encodeName } from '../support/names.js';
 import type { Layer } from './layer.js';

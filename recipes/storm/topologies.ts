@@ -1,4 +1,5 @@
-import { checkString, type FenceOptions, NoNodeError, type WaitOptions } from '../../lib/index.js';
+import { type FenceOptions, NoNodeError } from '../../lib/index.js';
+import { checkString, type WaitOptions } from '../../lib/support/index.js';
 import { Collection } from '../collections/collection.js';
 import type { CollectionReader } from '../collections/collection-reader.js';
 import { GIVEN, parseWith } from '../support/json.js';

@@ -1,4 +1,5 @@
-import type { FenceOptions, WaitOptions } from '../../lib/index.js';
+import type { FenceOptions } from '../../lib/index.js';
+import type { WaitOptions } from '../../lib/support/index.js';
 import type { Collection } from '../collections/collection.js';
 import type { CollectionReader } from '../collections/collection-reader.js';
 import { GIVEN, parseWith } from '../support/json.js';

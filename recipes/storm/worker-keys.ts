@@ -1,13 +1,11 @@
+import { type FenceOptions, NodeExistsError, type WriteOptions } from '../../lib/index.js';
 import {
   checkInteger,
   checkOptions,
-  type FenceOptions,
   mapInBulk,
-  NodeExistsError,
   type WaitOptions,
   wallTime,
-  type WriteOptions,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import type { Collection } from '../collections/collection.js';
 import { GIVEN, parseWith } from '../support/json.js';
 import { schemas, type WorkerKey } from './records.js';

@@ -2,7 +2,8 @@ import { isUtf8 } from 'node:buffer';
 import { types } from 'node:util';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import * as v from 'valibot';
-import { asError, InvalidDataError } from '../../lib/index.js';
+import { InvalidDataError } from '../../lib/index.js';
+import { asError } from '../../lib/support/index.js';
 import { describeEncodingFault, describeSyntaxFault } from './json-faults.js';
 
 /** A value does not fit its schema, or JSON. `issues` names each field at fault. */

@@ -19,7 +19,7 @@ let guess: string | undefined;
  * Given a client, it is the address that reaches the ensemble, unless only this host can use that.
  */
 export function localAddress(state?: ClusterState): string {
-  const connected = state && internalsOf(state).localAddress?.replace(/^::ffff:(?=\d+\.)/, '');
+  const connected = state && internalsOf(state).link.localAddress?.replace(/^::ffff:(?=\d+\.)/, '');
   return connected && !isHostOnly(connected) ? connected : (guess ??= guessAddress());
 }
 

@@ -1,12 +1,12 @@
+import { InvalidPathError } from '../../lib/index.js';
 import {
   checkNonEmpty,
   checkString,
   childPath,
   FORBIDDEN_IN_PATH,
-  InvalidPathError,
   normalizePath,
   quote,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 
 const ESCAPED = new RegExp(`[%/]|^@|^\\.(?=\\.?$)|${FORBIDDEN_IN_PATH.source}`, 'g');
 const ESCAPE = /%u([0-9A-F]{4})|%([0-9A-F]{2})/g;

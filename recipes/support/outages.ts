@@ -2,13 +2,10 @@ import { filter, NEVER, type Observable, switchMap, takeUntil, tap } from 'rxjs'
 import {
   type ClusterState,
   ConnectionError,
-  type Ender,
   internalsOf,
-  type Lifetime,
   OutcomeUnknownError,
-  sleep,
-  timer,
 } from '../../lib/index.js';
+import { type Cancellation, type Lifetime, sleep, timer } from '../../lib/support/index.js';
 
 /** Keeps a client with `retries: 0` from spinning. */
 const OUTAGE_PAUSE_MS = 50;
@@ -18,7 +15,7 @@ export function isOutage(error: unknown): boolean {
 }
 
 /** For work that may be repeated, whether or not an earlier try was applied. */
-export async function throughOutages<T>(work: () => Promise<T>, until?: Ender): Promise<T> {
+export async function throughOutages<T>(work: () => Promise<T>, until?: Cancellation): Promise<T> {
   for (;;) {
     try {
       return await work();

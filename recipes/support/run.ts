@@ -1,14 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
-import {
-  ClosedError,
-  type Drainable,
-  DrainTimeoutError,
-  type Hold,
-  Lifetime,
-  type Owner,
-  throwIfEnded,
-} from '../../lib/index.js';
+import { ClosedError, DrainTimeoutError, type Hold } from '../../lib/index.js';
+import { type Drainable, Lifetime, type Owner, throwIfEnded } from '../../lib/support/index.js';
 
 export interface RunSettings {
   /** What is held, for messages. */

@@ -1,13 +1,12 @@
+import { type ClusterState, internalsOf } from '../../lib/index.js';
 import {
   abortable,
   checkOptions,
-  type ClusterState,
-  internalsOf,
   type Lifetime,
   type Owner,
   type WaitOptions,
   withLifetime,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { endInOutage } from './outages.js';
 
 /** Starts a recipe once. Of concurrent calls, each keeps its own signal and time limit. */
@@ -32,7 +31,8 @@ export class Starter {
     owner.scope.closing.throwIfOver();
     await withLifetime([signal, owner.scope.closing], async (until) => {
       // The time spent behind another call counts.
-      if (this.#attempt) endInOutage(state, until, path, internalsOf(state).operationTimeoutMs);
+      if (this.#attempt)
+        endInOutage(state, until, path, internalsOf(state).settings.operationTimeoutMs);
       while (this.#attempt && !this.#hasStarted) {
         await abortable(Promise.allSettled([this.#attempt]), until);
       }

@@ -1,15 +1,13 @@
 import { performance } from 'node:perf_hooks';
+import { ClosedError, type Fence, type Term } from '../../lib/index.js';
 import {
   checkFunction,
-  ClosedError,
-  type Fence,
   Lifetime,
   type Owner,
   Resource,
   sleep,
-  type Term,
   whenEnded,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { stayInLine, type Ticket } from '../tickets/ticket.js';
 import { Run, type RunSettings } from './run.js';
 

@@ -1,4 +1,5 @@
-import type { NodeGuard, Notifier } from '../../lib/index.js';
+import type { NodeGuard } from '../../lib/index.js';
+import type { Notifier } from '../../lib/support/index.js';
 import { isReader } from './line.js';
 
 /** One of this session's tickets, as its roster sees it. */

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { childPath } from '../../lib/index.js';
+import { childPath } from '../../lib/support/index.js';
 import { encodeName } from '../support/names.js';
 
 /** The version of this layout. Two clients exclude each other only if they agree on all of it. */

@@ -1,4 +1,4 @@
-import { MAX_INT32, protectedName } from '../../lib/index.js';
+import { MAX_INT32, protectedName } from '../../lib/support/index.js';
 
 /** A directory in which tickets queue, and how ours take part. */
 export interface Line {

@@ -1,13 +1,5 @@
-import {
-  baseName,
-  childPath,
-  type ClusterState,
-  type HoldKind,
-  mapInBulk,
-  NoAuthError,
-  REVOKE,
-  type WaitOptions,
-} from '../../lib/index.js';
+import { type ClusterState, type HoldKind, NoAuthError, REVOKE } from '../../lib/index.js';
+import { baseName, childPath, mapInBulk, type WaitOptions } from '../../lib/support/index.js';
 import { isBucket } from './keys.js';
 import { inArrivalOrder, isReader, keyInTicket } from './line.js';
 import { requestPathOf } from './resignation-request.js';

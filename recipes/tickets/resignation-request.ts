@@ -1,12 +1,6 @@
 import { clearImmediate, setImmediate } from 'node:timers';
-import {
-  baseName,
-  childPath,
-  type Internals,
-  NoAuthError,
-  parentPath,
-  type Session,
-} from '../../lib/index.js';
+import { type Internals, NoAuthError, type Session } from '../../lib/index.js';
+import { baseName, childPath, parentPath } from '../../lib/support/index.js';
 
 /**
  * The node that asks a latch's ticket to resign. The ticket itself must not be written to: that
@@ -37,7 +31,7 @@ export function watchForRequest(
       });
       if (isThere) onRequest();
     };
-    const lookInBackground = (): void => void internals.inBackground(look());
+    const lookInBackground = (): void => void internals.link.inBackground(look());
     stopListening = session.listen(path, 'data', lookInBackground);
     lookInBackground();
   });

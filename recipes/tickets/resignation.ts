@@ -1,27 +1,29 @@
 import { filter } from 'rxjs';
 import {
   BadVersionError,
+  type ClusterState,
+  internalsOf,
+  InvalidOptionError,
+  NodeExistsError,
+  NoNodeError,
+  OutcomeUnknownError,
+  REVOKE,
+} from '../../lib/index.js';
+import {
   baseName,
   checkInteger,
   checkOptions,
-  type ClusterState,
   DRAIN_MS,
   firstValue,
   ignoring,
-  internalsOf,
-  InvalidOptionError,
   Lifetime,
   mapInBulk,
-  NodeExistsError,
-  NoNodeError,
   normalizePath,
-  OutcomeUnknownError,
   parentPath,
-  REVOKE,
   sleep,
   type WaitOptions,
   withLifetime,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { throughOutages } from '../support/outages.js';
 import { ResignationTimeoutError } from './errors.js';
 import { placeOfKey } from './keys.js';

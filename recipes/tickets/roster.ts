@@ -1,13 +1,11 @@
 import {
-  childPath,
-  ignoring,
   type Internals,
-  type Listing,
   NoAuthError,
   NodeGuard,
   type Session,
   type Stat,
 } from '../../lib/index.js';
+import { childPath, ignoring, type Listing } from '../../lib/support/index.js';
 import { Contender, type Member } from './contender.js';
 import { UnlistedNodeError } from './errors.js';
 import { inArrivalOrder, isReader, type Line, sequenceOf } from './line.js';

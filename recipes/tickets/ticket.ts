@@ -1,21 +1,23 @@
 import {
-  abortable,
-  baseName,
-  childPath,
   ClosedError,
-  type Ender,
   HeldNode,
   type Internals,
+  NoNodeError,
+  REVOKE,
+  type SequentialNode,
+  type Term,
+} from '../../lib/index.js';
+import {
+  abortable,
+  baseName,
+  type Cancellation,
+  childPath,
   type Lifetime,
   MAX_INT32,
-  NoNodeError,
   type Owner,
   retryUntilEnded,
-  REVOKE,
-  type Term,
   throwIfEnded,
-  type TicketNode,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import type { Contender, Member } from './contender.js';
 import { SequenceOverflowError } from './errors.js';
 import { type Line, sequenceOf } from './line.js';
@@ -33,7 +35,7 @@ export class Ticket extends HeldNode {
   #hasTurn = false;
   #needsToken = false;
 
-  private constructor(internals: Internals, line: Line, { session, path, stat }: TicketNode) {
+  private constructor(internals: Internals, line: Line, { session, path, stat }: SequentialNode) {
     super(session, path, stat?.czxid);
     this.#internals = internals;
     this.#line = line;
@@ -63,7 +65,7 @@ export class Ticket extends HeldNode {
   static async join(
     internals: Internals,
     line: Line,
-    until: Ender,
+    until: Cancellation,
     outlastsOutages = false,
   ): Promise<Ticket> {
     const { path, data, containerParents } = line;
@@ -72,7 +74,7 @@ export class Ticket extends HeldNode {
     const lists = !roster.isShared;
     let ticket: Ticket | undefined;
     try {
-      const node = await internals.createTicket({
+      const node = await internals.createSequential({
         prefix: childPath(path, line.newName()),
         data,
         containerParents,
@@ -94,20 +96,23 @@ export class Ticket extends HeldNode {
     }
   }
 
-  async waitForTurn(...enders: Ender[]): Promise<void> {
-    await this.tryForTurn(undefined, ...enders);
+  async waitForTurn(...cancellations: Cancellation[]): Promise<void> {
+    await this.tryForTurn(undefined, ...cancellations);
   }
 
   /** Resolves false once `timeUp` has ended and the server has shown that others are still ahead. */
-  async tryForTurn(timeUp: Lifetime | undefined, ...enders: Ender[]): Promise<boolean> {
+  async tryForTurn(
+    timeUp: Lifetime | undefined,
+    ...cancellations: Cancellation[]
+  ): Promise<boolean> {
     const stopListening = timeUp?.onEnd(() => this.changed.notify());
     try {
       for (;;) {
-        throwIfEnded(...enders, this);
+        throwIfEnded(...cancellations, this);
         const standing = this.#hasTurn ? 'turn' : this.#assess();
         if (standing === 'turn') return true;
         if (standing === 'blocked' && timeUp?.isOver) return false;
-        await this.changed.wait(this, ...enders);
+        await this.changed.wait(this, ...cancellations);
       }
     } finally {
       stopListening?.();
@@ -130,13 +135,13 @@ export class Ticket extends HeldNode {
     this.end(new NoNodeError(message, { path }));
   }
 
-  override nextTerm(until?: Ender): Promise<Term> {
+  override nextTerm(until?: Cancellation): Promise<Term> {
     this.#needsToken = true;
     this.#learnOfOwnNode();
     return super.nextTerm(until);
   }
 
-  async #arrive({ listing: pipelined }: TicketNode, until: Ender): Promise<void> {
+  async #arrive({ listing: pipelined }: SequentialNode, until: Cancellation): Promise<void> {
     const { name } = this.#own;
     if (sequenceOf(name) === MAX_INT32) {
       const { path } = this.#line;
@@ -187,7 +192,7 @@ export class Ticket extends HeldNode {
 export async function withTicket<T>(
   internals: Internals,
   line: Line,
-  until: Ender,
+  until: Cancellation,
   use: (ticket: Ticket) => Promise<T>,
   outlastsOutages = false,
 ): Promise<T> {

@@ -1,15 +1,12 @@
 import { distinctUntilChanged, EMPTY, mergeMap, type Observable, of } from 'rxjs';
+import { type ClusterState, type FenceOptions, internalsOf, ofValues } from '../../lib/index.js';
 import {
   checkFunction,
   checkOptions,
-  type ClusterState,
   ErrorStream,
-  type FenceOptions,
-  internalsOf,
   normalizePath,
-  ofValues,
   type WaitOptions,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 
 /** How a value is stored. Both directions throw on what does not fit. */
 export interface Codec<Value, Input> {

@@ -1,14 +1,10 @@
 import {
-  checkInteger,
-  checkOptions,
   type ClusterState,
   type Data,
   type FenceOptions,
   InvalidDataError,
-  NO_DATA,
-  refuse,
-  toBytes,
 } from '../../lib/index.js';
+import { checkInteger, checkOptions, NO_DATA, refuse, toBytes } from '../../lib/support/index.js';
 import { SharedNode } from './shared-node.js';
 
 export interface SeedOptions<T> {

@@ -1,14 +1,6 @@
 import * as v from 'valibot';
-import {
-  childPath,
-  type ClusterState,
-  type Hold,
-  ignoreRace,
-  ignoring,
-  internalsOf,
-  InvalidDataError,
-  mapInBulk,
-} from '../../lib/index.js';
+import { type ClusterState, type Hold, internalsOf, InvalidDataError } from '../../lib/index.js';
+import { childPath, ignoreRace, ignoring, mapInBulk } from '../../lib/support/index.js';
 import type { LockOptions } from '../locks/lock.js';
 import { Mutex } from '../locks/mutex.js';
 import { wholeNumber } from '../support/json.js';

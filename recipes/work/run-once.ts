@@ -1,20 +1,22 @@
 import {
+  ClosedError,
+  type ClusterState,
+  FencedError,
+  type Hold,
+  internalsOf,
+} from '../../lib/index.js';
+import {
   checkFunction,
   checkInteger,
   checkNonEmpty,
   checkOptions,
-  ClosedError,
-  type ClusterState,
   DRAIN_MS,
-  FencedError,
-  type Hold,
   ignoring,
-  internalsOf,
   normalizePath,
   type Owner,
   type WaitOptions,
   withLifetime,
-} from '../../lib/index.js';
+} from '../../lib/support/index.js';
 import { encodeName } from '../support/names.js';
 import { runUnder } from '../support/run.js';
 import { Markers } from './markers.js';
@@ -85,7 +87,7 @@ export async function runOnce(
     const sweeping = markers.sweep(rememberMs).catch((error: unknown) => {
       if (!signal.aborted) owner.report(error);
     });
-    await internals.session.linger(sweeping);
+    await internals.link.waitUnlessOffline(sweeping);
     return true;
   });
 }

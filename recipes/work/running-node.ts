@@ -1,13 +1,6 @@
 import { filter } from 'rxjs';
-import {
-  type ClusterState,
-  firstValue,
-  type Hold,
-  ignoring,
-  internalsOf,
-  NodeExistsError,
-  withLifetime,
-} from '../../lib/index.js';
+import { type ClusterState, type Hold, internalsOf, NodeExistsError } from '../../lib/index.js';
+import { firstValue, ignoring, withLifetime } from '../../lib/support/index.js';
 import { throughOutages } from '../support/outages.js';
 
 /**
@@ -32,6 +25,6 @@ export async function addRunningNode(
     }
   });
   const release = (): Promise<void> =>
-    internalsOf(state).inBackground(state.releaseEphemeralNode(path));
+    internalsOf(state).link.inBackground(state.releaseEphemeralNode(path));
   hold.term.node.presence.onEnd(() => void hold.scope.track(release()));
 }

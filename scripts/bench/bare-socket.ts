@@ -1,11 +1,12 @@
 // The limit for any client: it writes bytes that were prepared beforehand, and only counts replies.
 import { connect, type Socket } from 'node:net';
-import type { Operation } from '../../lib/driver/operations.js';
 import { FrameSplitter } from '../../lib/driver/wire/frames.js';
 import { JuteWriter } from '../../lib/driver/wire/jute.js';
 import { writeCloseSession, writeRequest } from '../../lib/driver/wire/requests.js';
 import { readingTo } from '../../lib/driver/wire/socket.js';
-import { ANY_VERSION, NO_DATA } from '../../lib/index.js';
+import { ANY_VERSION } from '../../lib/protocol/node.js';
+import type { Operation } from '../../lib/protocol/operations.js';
+import { NO_DATA } from '../../lib/support/index.js';
 import {
   IN_FLIGHT,
   inSeries,

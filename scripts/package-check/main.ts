@@ -13,7 +13,7 @@ import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
 import { build } from 'esbuild';
-import { asError } from '../../lib/errors.js';
+import { asError } from '../../lib/support/index.js';
 import { startZooKeeper } from '../../testing/index.js';
 import { codeBlocks } from '../docs-check/pages.js';
 import { run, tool } from '../support/commands.js';

@@ -2,7 +2,7 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { StormClusterState } from '../../index.js';
-import { asError } from '../../lib/errors.js';
+import { asError } from '../../lib/support/index.js';
 import {
   availableRuntimes,
   type Runtime,

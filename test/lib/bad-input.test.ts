@@ -10,7 +10,7 @@ import {
   InvalidPathError,
   LeaderLatch,
 } from 'zk-cluster-state';
-import { parseConnectString } from '../../dist/lib/session/connect-string.js';
+import { parseConnectString } from '../../dist/lib/protocol/connect-string.js';
 import { closing, connect, connectViaProxy, shared } from '../support/context.js';
 import { closedPort, listen } from '../support/relay.js';
 import { record } from '../support/waiting.js';

@@ -85,4 +85,4 @@ export function heapAfterGc() {
   return process.memoryUsage().heapUsed;
 }
 
-export { whenEnded as whenAborted } from '../../dist/lib/index.js';
+export { whenEnded as whenAborted } from '../../dist/lib/support/index.js';

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers';
 import { NoAuthError } from '../../errors.js';
-import { MAX_INT32, type NodeEvent } from '../../nodes/node.js';
+import { MAX_INT32, type NodeEvent } from '../../protocol/node.js';
 import { Code } from '../refusals.js';
 import type { Ending, Grant, Target } from '../transport.js';
 import { type Completion, createNative, type Native } from './binding.js';

@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
-import { NO_DATA, type Stat } from '../../nodes/node.js';
-import { createFlags, type Operation, payloadBytes } from '../operations.js';
+import { NO_DATA, type Stat } from '../../protocol/node.js';
+import { createFlags, type Operation, payloadBytes } from '../../protocol/operations.js';
 import { Code } from '../refusals.js';
 import type { Driver, Grant, Request, Target, Transport, TransportListener } from '../transport.js';
 import type { Completion, Native, NativeStat } from './binding.js';

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { TlsError } from '../../errors.js';
-import { formatHost } from '../../session/connect-string.js';
+import { formatHost } from '../../protocol/connect-string.js';
 import type { Address, Target } from '../transport.js';
 import { connectPlain, connectTls, Dropped } from './socket.js';
 

@@ -1,6 +1,6 @@
-import type { AclEntry, Identity } from '../../nodes/acl.js';
-import type { NodeEvent, Stat, ZNode } from '../../nodes/node.js';
-import type { Operation, Results, Step } from '../operations.js';
+import type { AclEntry, Identity } from '../../protocol/acl.js';
+import type { NodeEvent, Stat, ZNode } from '../../protocol/node.js';
+import type { Operation, Results, Step } from '../../protocol/operations.js';
 import { Code } from '../refusals.js';
 import type { Grant } from '../transport.js';
 import { type JuteReader, malformed } from './jute.js';

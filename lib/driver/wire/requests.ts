@@ -1,5 +1,5 @@
-import { type Acl, type Auth, OPEN_ACL } from '../../nodes/acl.js';
-import { createFlags, type Operation } from '../operations.js';
+import { type Acl, type Auth, OPEN_ACL } from '../../protocol/acl.js';
+import { createFlags, type Operation } from '../../protocol/operations.js';
 import type { Target } from '../transport.js';
 import type { JuteWriter } from './jute.js';
 

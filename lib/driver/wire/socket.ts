@@ -1,6 +1,7 @@
 import { connect, isIP, type OnReadOpts, type Socket } from 'node:net';
-import { asError, ClusterStateError, TlsError } from '../../errors.js';
-import { formatHost } from '../../session/connect-string.js';
+import { ClusterStateError, TlsError } from '../../errors.js';
+import { formatHost } from '../../protocol/connect-string.js';
+import { asError } from '../../support/catching.js';
 import { checkTlsOptions, hasClientCertificate, type TlsOptions } from '../security.js';
 import type { Address, Target } from '../transport.js';
 

@@ -1,9 +1,10 @@
 import type { Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
-import { asError, ProtocolError } from '../../errors.js';
-import { MAX_INT32, NO_DATA } from '../../nodes/node.js';
-import { formatHost } from '../../session/connect-string.js';
+import { ProtocolError } from '../../errors.js';
+import { formatHost } from '../../protocol/connect-string.js';
+import { MAX_INT32, NO_DATA } from '../../protocol/node.js';
+import { asError } from '../../support/catching.js';
 import { Code, fatalErrorFor } from '../refusals.js';
 import type {
   Driver,

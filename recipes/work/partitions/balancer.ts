@@ -1,11 +1,6 @@
 import { merge } from 'rxjs';
-import {
-  type ClusterState,
-  internalsOf,
-  type Lifetime,
-  Notifier,
-  withLifetime,
-} from '../../../lib/index.js';
+import { type ClusterState, internalsOf } from '../../../lib/index.js';
+import { type Lifetime, Notifier, withLifetime } from '../../../lib/support/index.js';
 import { throughOutages } from '../../support/outages.js';
 import type { Ticket } from '../../tickets/ticket.js';
 import { assign } from './assignment.js';

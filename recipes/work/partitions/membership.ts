@@ -1,14 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { filter, map, merge } from 'rxjs';
-import {
-  baseName,
-  type ClusterState,
-  firstValue,
-  internalsOf,
-  type Lifetime,
-  NO_DATA,
-  quote,
-} from '../../../lib/index.js';
+import { type ClusterState, internalsOf } from '../../../lib/index.js';
+import { baseName, firstValue, type Lifetime, NO_DATA, quote } from '../../../lib/support/index.js';
 import { decodeName, encodeName } from '../../support/names.js';
 import { afterTimeouts } from '../../support/outages.js';
 import { inArrivalOrder } from '../../tickets/line.js';

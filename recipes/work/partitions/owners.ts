@@ -1,16 +1,14 @@
 import { defer, distinctUntilChanged, filter, map, type Observable, tap } from 'rxjs';
+import { type ClusterState, internalsOf, type TreeNotice } from '../../../lib/index.js';
 import {
   baseName,
   checkOptions,
   childPath,
-  type ClusterState,
-  internalsOf,
   mapInBulk,
   normalizePath,
   parentPath,
-  type TreeNotice,
   type WaitOptions,
-} from '../../../lib/index.js';
+} from '../../../lib/support/index.js';
 import { decodeName, encodeName } from '../../support/names.js';
 import { inArrivalOrder } from '../../tickets/line.js';
 import { decodePlan, locksPath, planPath } from './plan.js';
@@ -67,7 +65,7 @@ export function watchOwners(
           return id === undefined ? [] : [[partition, id] as const];
         }),
       );
-    return internals.treeNotices(root, 2).pipe(
+    return internals.watches.treeNotices(root, 2).pipe(
       tap(record),
       filter(({ type }) => type === 'settled'),
       map(owners),

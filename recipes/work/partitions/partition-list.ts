@@ -1,12 +1,6 @@
 import { createHash } from 'node:crypto';
-import {
-  checkInteger,
-  checkNonEmpty,
-  type Data,
-  InvalidOptionError,
-  quote,
-  refuse,
-} from '../../../lib/index.js';
+import { type Data, InvalidOptionError } from '../../../lib/index.js';
+import { checkInteger, checkNonEmpty, quote, refuse } from '../../../lib/support/index.js';
 
 /** A count, which stands for `'0'`, `'1'` and so on, or the names. */
 export type Partitions = number | readonly string[];

@@ -1,26 +1,28 @@
 import { randomUUID } from 'node:crypto';
 import { type Observable, takeUntil } from 'rxjs';
 import {
-  checkInteger,
-  checkNonEmpty,
-  checkOptions,
   type ClusterState,
   type Data,
-  DRAIN_MS,
   FencedError,
   internalsOf,
   InvalidOptionError,
-  type Lifetime,
-  normalizePath,
   ofValues,
   OutcomeUnknownError,
+} from '../../../lib/index.js';
+import {
+  checkInteger,
+  checkNonEmpty,
+  checkOptions,
+  DRAIN_MS,
+  type Lifetime,
+  normalizePath,
   type Owner,
   quote,
   Resource,
   retryUntilEnded,
   type WaitOptions,
   whenEnded,
-} from '../../../lib/index.js';
+} from '../../../lib/support/index.js';
 import { throughOutages } from '../../support/outages.js';
 import { Starter } from '../../support/starter.js';
 import { Task } from '../../support/supervisor.js';

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { childPath } from '../../../lib/index.js';
+import { childPath } from '../../../lib/support/index.js';
 import { wholeNumber } from '../../support/json.js';
 import { versioned } from '../../support/versioned.js';
 

@@ -1,15 +1,11 @@
 import {
   announce,
-  childPath,
   ClosedError,
   DataTooLargeError,
   type Internals,
-  Lifetime,
-  type Owner,
-  quote,
-  sleep,
   WriteOrder,
 } from '../../../lib/index.js';
+import { childPath, Lifetime, type Owner, quote, sleep } from '../../../lib/support/index.js';
 import { encodeName } from '../../support/names.js';
 import { Supervisor, type Task } from '../../support/supervisor.js';
 import { exclusiveLine } from '../../tickets/line.js';

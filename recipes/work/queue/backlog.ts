@@ -1,18 +1,20 @@
 import { performance } from 'node:perf_hooks';
 import {
-  abortable,
-  childPath,
-  type Ender,
-  ignoring,
-  type Lifetime,
   NoAuthError,
   NodeGuard,
-  Notifier,
   type Session,
   SessionLostError,
-  throwIfEnded,
   type ZNode,
 } from '../../../lib/index.js';
+import {
+  abortable,
+  type Cancellation,
+  childPath,
+  ignoring,
+  type Lifetime,
+  Notifier,
+  throwIfEnded,
+} from '../../../lib/support/index.js';
 import { throughOutages } from '../../support/outages.js';
 import { type Entry, ITEM_PREFIX, type QueueContext } from './layout.js';
 
@@ -43,7 +45,7 @@ export class Backlog {
   ) {}
 
   /** The entry is set aside until `forget`, `offer`, `offerWhenUnlocked` or `skip`. */
-  async next(until: Ender): Promise<Entry> {
+  async next(until: Cancellation): Promise<Entry> {
     const { itemsPath, lockPath } = this.queue;
     for (;;) {
       throwIfEnded(until, this.lifetime);
@@ -156,7 +158,7 @@ export class Backlog {
     const { state, internals, itemsPath } = this.queue;
     const { lifetime } = this;
     // This read waits for the next session.
-    if (internals.session.lifetime.isOver) await internals.getNodeEventually(itemsPath, lifetime);
+    if (internals.session.isOver) await internals.getNodeEventually(itemsPath, lifetime);
     const listing = await internals.session.list(itemsPath, true);
     if (!listing) return throughOutages(() => state.mkdirs(itemsPath), lifetime);
     // The watch that this listing has left can only fire in a later turn.

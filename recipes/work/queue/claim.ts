@@ -1,23 +1,25 @@
 import {
   BadVersionError,
-  baseName,
-  checkInteger,
-  checkOptions,
   ClosedError,
-  type Ender,
   FencedError,
   type FencedNode,
   HeldNode,
-  ignoring,
-  Lifetime,
   NoNodeError,
   OutcomeUnknownError,
   type Session,
   SessionLostError,
-  sleep,
   type Term,
   type TransactionOperation,
 } from '../../../lib/index.js';
+import {
+  baseName,
+  type Cancellation,
+  checkInteger,
+  checkOptions,
+  ignoring,
+  Lifetime,
+  sleep,
+} from '../../../lib/support/index.js';
 import { isOutage, throughOutages } from '../../support/outages.js';
 import type { AckPool } from './ack-pool.js';
 import { deadLetterOf, type Entry, LOCK_VERSION, partOf, type QueueContext } from './layout.js';
@@ -81,7 +83,7 @@ export class Claim extends HeldNode {
   }
 
   /** Waits until the lease is good. A claim has only one term. */
-  async deliver(data: Buffer, until: Ender): Promise<{ item: WorkItem; term: Term }> {
+  async deliver(data: Buffer, until: Cancellation): Promise<{ item: WorkItem; term: Term }> {
     const term = await this.nextTerm(until);
     term.onEnd(() => this.isOver || this.presence.end(term.reason));
     const item = term.grant({
@@ -144,9 +146,9 @@ export class Claim extends HeldNode {
     const unlock = (): Promise<void> => this.#unlock();
     if (isLast) this.#settling = this.#replaceWith(deadLetterOf(queue, this.entry));
     else if (!isDelayed) this.#settling = unlock();
-    else this.#settling = sleep(delayMs, this.#delay, session.lifetime).then(unlock, unlock);
+    else this.#settling = sleep(delayMs, this.#delay, session).then(unlock, unlock);
     this.#end('Gave back');
-    if (!isDelayed) await queue.internals.linger(this.#settling);
+    if (!isDelayed) await queue.internals.link.waitUnlessOffline(this.#settling);
   }
 
   #deletions(): TransactionOperation[] {

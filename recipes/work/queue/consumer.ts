@@ -1,10 +1,5 @@
-import {
-  FencedError,
-  OutcomeUnknownError,
-  Resource,
-  retryUntilEnded,
-  whenEnded,
-} from '../../../lib/index.js';
+import { FencedError, OutcomeUnknownError } from '../../../lib/index.js';
+import { Resource, retryUntilEnded, whenEnded } from '../../../lib/support/index.js';
 import { Run } from '../../support/run.js';
 import type { WorkItem } from './claim.js';
 import type { QueueContext } from './layout.js';
@@ -49,7 +44,7 @@ export class QueueConsumer extends Resource {
       );
       if (!delivery) continue;
       const { claim, term } = delivery;
-      if (closing.isOver) return claim.session.linger(claim.refund());
+      if (closing.isOver) return claim.session.waitUnlessOffline(claim.refund());
       const run = new Run(this, term, settings);
       // The lane does not wait for the ack, so that its next claim can carry that.
       await Promise.race([this.#handle(delivery, run), whenEnded(run)]);
@@ -73,7 +68,7 @@ export class QueueConsumer extends Resource {
       if (!run.isAbort(error)) this.report(error);
       await item.nack();
     }
-    run.onEnd(claim.session.lifetime.onEnd(() => run.end()));
+    run.onEnd(claim.session.onEnd(() => run.end()));
     void claim.settled.then(() => run.end());
   }
 

@@ -1,12 +1,5 @@
-import {
-  childPath,
-  type ClusterState,
-  type Internals,
-  type Owner,
-  type Report,
-  type TransactionOperation,
-  type ZNode,
-} from '../../../lib/index.js';
+import type { ClusterState, Internals, TransactionOperation, ZNode } from '../../../lib/index.js';
+import { childPath, type Owner, type Report } from '../../../lib/support/index.js';
 
 /** Curator skips every other name. */
 export const ITEM_PREFIX = 'queue-';

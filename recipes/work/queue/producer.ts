@@ -1,20 +1,22 @@
 import { randomUUID } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
 import {
-  childPath,
   ConnectionError,
   DataTooLargeError,
   type FenceOptions,
+  OutcomeUnknownError,
+  type Stat,
+  type TransactionOperation,
+} from '../../../lib/index.js';
+import {
+  childPath,
   mapInBulk,
   MAX_INT32,
   onEnd,
-  OutcomeUnknownError,
   sleep,
-  type Stat,
-  type TransactionOperation,
   wallTime,
   withLifetime,
-} from '../../../lib/index.js';
+} from '../../../lib/support/index.js';
 import { isOutage } from '../../support/outages.js';
 import { SequenceOverflowError } from '../../tickets/errors.js';
 import { QueueFullError } from '../errors.js';
@@ -66,7 +68,7 @@ export class Producer {
         this.#waiting.delete(put);
         reject(reason);
       });
-      const deadline = performance.now() + internals.operationTimeoutMs;
+      const deadline = performance.now() + internals.settings.operationTimeoutMs;
       const put = {
         frame: encodeItems([data]),
         deadline,
@@ -86,7 +88,7 @@ export class Producer {
   async #sendAll(): Promise<void> {
     const { internals, owner } = this.queue;
     const finish = (): Promise<void> =>
-      internals.session.linger(sending).then(() => this.#abandon(owner.lifetime.reason));
+      internals.link.waitUnlessOffline(sending).then(() => this.#abandon(owner.lifetime.reason));
     this.#isSending = true;
     const sending = this.#sendWaiting();
     await sending.finally(owner.lifetime.onEnd(() => void owner.scope.track(finish())));

@@ -1,9 +1,5 @@
 import {
-  abortable,
-  baseName,
   DataTooLargeError,
-  type Lifetime,
-  NO_DATA,
   NoAuthError,
   NodeExistsError,
   OutcomeUnknownError,
@@ -13,6 +9,7 @@ import {
   type Term,
   type TransactionOperation,
 } from '../../../lib/index.js';
+import { abortable, baseName, type Lifetime, NO_DATA } from '../../../lib/support/index.js';
 import { isOutage } from '../../support/outages.js';
 import { AckPool } from './ack-pool.js';
 import { Backlog } from './backlog.js';
@@ -65,7 +62,9 @@ export class Taker {
         return { claim, ...(await claim.deliver(items?.[0] as Buffer, until)) };
       } catch (error) {
         if (claim?.isOver && !until.isOver) continue;
-        await this.queue.internals.linger(claiming.then((late) => late?.refund()).catch(() => {}));
+        await this.queue.internals.link.waitUnlessOffline(
+          claiming.then((late) => late?.refund()).catch(() => {}),
+        );
         throw error;
       } finally {
         done();
@@ -121,7 +120,7 @@ export class Taker {
     ] as const;
     const { writes } = this.queue.internals;
     const commit = (all: readonly TransactionOperation[]): Promise<object[]> =>
-      writes.transaction(all, {}, { until: session.lifetime });
+      writes.transaction(all, {}, { until: session });
     // Don't piggyback an ack on a large claim: the request could exceed the limit.
     const committing =
       data.length > MOST_CARRIER_BYTES ? commit(operations) : this.acks.carry(operations, commit);

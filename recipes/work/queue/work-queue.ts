@@ -1,25 +1,27 @@
 import {
+  type ClusterState,
+  type Data,
+  type FenceOptions,
+  internalsOf,
+  InvalidOptionError,
+  NoNodeError,
+} from '../../../lib/index.js';
+import {
   checkFunction,
   checkInteger,
   checkOptions,
   childPath,
-  type ClusterState,
-  type Data,
   DRAIN_MS,
-  type FenceOptions,
   ignoring,
-  internalsOf,
-  InvalidOptionError,
   isWithin,
   mapInBulk,
-  NoNodeError,
   normalizePath,
   type Owner,
   Resource,
   toBytes,
   type WaitOptions,
   withLifetime,
-} from '../../../lib/index.js';
+} from '../../../lib/support/index.js';
 import { literalChild } from '../../support/names.js';
 import type { WorkItem } from './claim.js';
 import { type ConsumeOptions, QueueConsumer } from './consumer.js';

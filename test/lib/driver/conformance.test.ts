@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { ClusterState, CREATOR_ONLY_ACL, Mutex, UnsupportedError } from 'zk-cluster-state';
 import { FlowControl } from '../../../dist/lib/driver/flow-control.js';
 import { NoVerdict } from '../../../dist/lib/driver/refusals.js';
-import { Lifetime } from '../../../dist/lib/index.js';
+import { Lifetime } from '../../../dist/lib/support/index.js';
 import { Dialer } from '../../../dist/lib/session/dialer.js';
 import { resolveSettings } from '../../../dist/lib/settings.js';
 import { hasNativeDriver } from '../../support/addons.js';

@@ -5,7 +5,7 @@ import {
   NodeExistsError,
   OutcomeUnknownError,
 } from 'zk-cluster-state';
-import { WriteOrder } from '../../../dist/lib/nodes/write-order.js';
+import { WriteOrder } from '../../../dist/lib/writes/write-order.js';
 import { connect, connectViaProxy } from '../../support/context.js';
 import { range, reaches, text, until, untilEqual } from '../../support/waiting.js';
 

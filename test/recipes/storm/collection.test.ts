@@ -10,7 +10,7 @@ import {
   ValidationError,
 } from 'zk-cluster-state';
 import { z } from 'zod';
-import { normalizePath } from '../../../dist/lib/nodes/paths.js';
+import { normalizePath } from '../../../dist/lib/protocol/paths.js';
 import { decodeName, encodeName } from '../../../dist/recipes/support/names.js';
 import { address, connect, connectViaProxy, DRIVER } from '../../support/context.js';
 import { openStorm } from '../../support/recipes.js';

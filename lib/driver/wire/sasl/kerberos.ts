@@ -1,4 +1,5 @@
-import { asError, NoAuthError } from '../../../errors.js';
+import { NoAuthError } from '../../../errors.js';
+import { asError } from '../../../support/catching.js';
 import { loadOptional } from '../../../support/optional.js';
 import type { KerberosOptions } from '../../security.js';
 import type { Exchange } from './exchange.js';

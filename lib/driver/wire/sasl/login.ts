@@ -1,4 +1,4 @@
-import { formatHost } from '../../../session/connect-string.js';
+import { formatHost } from '../../../protocol/connect-string.js';
 import type { SaslOptions } from '../../security.js';
 import type { Address } from '../../transport.js';
 import { logInWithDigestMd5 } from './digest-md5.js';

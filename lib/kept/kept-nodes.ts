@@ -1,0 +1,215 @@
+import type { Client } from '../client.js';
+import { InvalidOptionError, NodeExistsError, NoNodeError } from '../errors.js';
+import type { Acl } from '../protocol/acl.js';
+import { ANY_VERSION, type Stat } from '../protocol/node.js';
+import type { Check } from '../protocol/operations.js';
+import type { Call } from '../session/call.js';
+import { BulkLimit } from '../support/bulk.js';
+import { ignoring } from '../support/catching.js';
+import type { Owner } from '../support/resource.js';
+import { Notifier } from '../support/waiting.js';
+import { HIDDEN, isOurs, lookUp } from '../writes/lookup.js';
+import { PathMap } from '../writes/path-map.js';
+import { evict, type KeepOptions, KeptNode } from './kept-node.js';
+import {
+  isPersistent,
+  type Ownership,
+  readOwnership,
+  waitForDeletion,
+  writeOwn,
+} from './own-node.js';
+
+export interface KeptWrite {
+  readonly data: Buffer;
+  /** Replaces the node's ACL. */
+  readonly acl: Acl | undefined;
+  /** Absent for a plain write to a path that is already kept. */
+  readonly keep: KeepOptions | undefined;
+  /** Asked before the first write. If it says no, nothing is written. */
+  readonly isCurrent?: (found: Ownership) => boolean;
+}
+
+/**
+ * The ephemeral nodes that come back, with their latest data, after an expiry or a deletion. Every
+ * write to a kept path goes through here, in that path's write order.
+ */
+export class KeptNodes {
+  readonly #client: Client;
+  readonly #nodes = new PathMap<KeptNode>();
+  /** Writes that will start keeping a path. */
+  readonly #pending = new Set<{ path: string; owner: Owner | undefined }>();
+  /** Deletes that have been started and have not ended, by root. */
+  readonly #removals = new PathMap<Set<{ root: string; recursive: boolean; owner?: Owner }>>();
+  readonly #restorations = new BulkLimit();
+  readonly #removalStarted = new Notifier();
+
+  constructor(client: Client) {
+    this.#client = client;
+  }
+
+  get size(): number {
+    return this.#nodes.size;
+  }
+
+  get(path: string): KeptNode | undefined {
+    const node = this.#nodes.get(path);
+    return node?.isOver ? undefined : node;
+  }
+
+  /** A kept node comes back by itself, whether or not a fence would let it. */
+  refuseFence(call: Call, path: string): void {
+    if (!call.plan.checks || !this.get(path)) return;
+    throw new InvalidOptionError(`${path} is a kept node, which takes no fence`, { path });
+  }
+
+  /** Notes a write that is to keep the path, so that its owner's `releaseAll` cannot miss it. */
+  trackPending<T>(path: string, keep: KeepOptions | undefined, write: Promise<T>): Promise<T> {
+    if (!keep) return write;
+    const pending = { path, owner: keep.owner };
+    this.#pending.add(pending);
+    return write.finally(() => this.#pending.delete(pending));
+  }
+
+  /**
+   * Writes the node, and keeps it. It waits for another session's node to go, unless a removal of
+   * the path is next in line: the data then counts as written. Resolves false if `isCurrent` said no.
+   */
+  async put(
+    call: Call,
+    { data, acl, keep, isCurrent }: KeptWrite,
+  ): Promise<{ stat?: Stat } | false> {
+    const { path } = call;
+    const kept = this.get(path);
+    if (kept && keep?.owner && kept.options.owner !== keep.owner) {
+      throw new NodeExistsError(`Something else in this client already keeps ${path}`, { path });
+    }
+    const { containerParent } = keep ?? kept?.options ?? {};
+    const value = { data, acl: acl ?? kept?.acl, containerParent };
+    let written: { stat?: Stat } | undefined;
+    for (let mayEvict = keep?.term !== undefined; !written;) {
+      const found = await readOwnership(this.#client, call, path);
+      if (isCurrent?.(found) === false) return false;
+      if (!found.seen || found.isOurs) {
+        isCurrent = undefined;
+        written = await writeOwn(this.#client, call, path, found, value, acl !== undefined);
+      } else if (mayEvict) {
+        mayEvict = false;
+        await evict(call, path, found);
+      } else if (
+        keep?.term ??
+        (keep && !isPersistent(found.seen) && this.#isBeingRemoved(path, keep.owner))
+      ) {
+        break;
+      } else await waitForDeletion(this.#client, call, path, found, this.#removalStarted);
+    }
+    const node = this.adopt(path, keep ?? kept?.options ?? {}, data, written);
+    node.acl = value.acl;
+    return written ?? {};
+  }
+
+  /** Records a write that has been applied, and keeps the path from now on. */
+  adopt(
+    path: string,
+    keep: KeepOptions,
+    data: Buffer,
+    written: { stat?: Stat } | undefined,
+  ): KeptNode {
+    let node = this.get(path);
+    if (node && keep.term && keep.term !== node.options.term) node = void node.end(null);
+    if (!node) {
+      const created = (node = new KeptNode(this.#client, this.#restorations, path, keep, data));
+      this.#nodes.set(path, created);
+      created.onEnd(() => this.#nodes.get(path) === created && this.#nodes.delete(path));
+    }
+    node.options = { ...node.options, ...keep };
+    node.remember(data, written);
+    return node;
+  }
+
+  /** Waits until the kept node is in place, and returns the session that owns it, if it is still kept. */
+  async ensure(call: Call, path: string): Promise<Ownership | undefined> {
+    for (let node; (node = this.get(path));) {
+      const found = await readOwnership(this.#client, call, path);
+      if (found.isOurs) return found;
+      if (found.seen) await waitForDeletion(this.#client, call, path, found, this.#removalStarted);
+      else await node.putBack(call, found);
+    }
+    return undefined;
+  }
+
+  /**
+   * Announces an unconditional delete. Earlier writes of its paths then stop waiting for another
+   * session's node to go, as that would hold up the delete. An owner's delete concerns only that
+   * owner's writes.
+   */
+  async removing<T>(
+    root: string,
+    recursive: boolean,
+    remove: () => Promise<T>,
+    owner?: Owner,
+  ): Promise<T> {
+    const removal = { root, recursive, owner };
+    const removals = this.#removals.get(root) ?? new Set();
+    this.#removals.set(root, removals.add(removal));
+    this.#removalStarted.notify();
+    try {
+      return await remove();
+    } finally {
+      removals.delete(removal);
+      if (removals.size === 0) this.#removals.delete(root);
+    }
+  }
+
+  /** Stops keeping what has been deleted. */
+  forget(root: string, recursive: boolean): void {
+    const paths = recursive ? this.#nodes.keysWithin(root) : [root];
+    for (const path of paths) this.#nodes.get(path)?.end(null);
+  }
+
+  /**
+   * Stops keeping the node and deletes it if it is ours, however long an outage delays that. Given
+   * an owner, it leaves another owner's node alone. Given `checks`, it deletes only while they hold.
+   */
+  release(path: string, owner?: Owner, checks?: readonly Check[]): Promise<void> {
+    const client = this.#client;
+    const isAnothers = (node?: KeptNode): boolean =>
+      owner !== undefined && node !== undefined && node.options.owner !== owner;
+    const current = this.get(path);
+    if (current && !isAnothers(current)) current.isBeingReleased = true;
+    const remove = async (call: Call): Promise<void> => {
+      if (isAnothers(this.get(path))) return;
+      this.forget(path, false);
+      await call.write(async (connection) => {
+        const seen = await lookUp(connection, path);
+        if (await isOurs(connection, path, seen)) {
+          const step = { type: 'delete', path, version: ANY_VERSION } as const;
+          const deletion = connection.request(
+            checks ? { type: 'multi', path, steps: [...checks, step] } : step,
+          );
+          await deletion.catch(ignoring(NoNodeError));
+        } else if (seen === HIDDEN) return;
+        client.ephemerals.forget(path);
+      });
+    };
+    return client.callThroughOutages('releaseEphemeralNode', path, {}, (call) =>
+      this.removing(path, false, () => client.order.enqueue(path, () => remove(call)), owner),
+    );
+  }
+
+  /** Releases all that the owner keeps, or is about to. */
+  async releaseAll(owner: Owner): Promise<void> {
+    const kept = [...this.#nodes.values()].filter(({ options }) => options.owner === owner);
+    const pending = [...this.#pending].filter((write) => write.owner === owner);
+    const paths = new Set([...kept, ...pending].map(({ path }) => path));
+    await Promise.all([...paths].map((path) => this.release(path, owner)));
+  }
+
+  #isBeingRemoved(path: string, writer: Owner | undefined): boolean {
+    return this.#removals
+      .valuesAbove(path)
+      .flatMap((removals) => [...removals])
+      .some(
+        ({ root, recursive, owner = writer }) => owner === writer && (recursive || path === root),
+      );
+  }
+}

@@ -1,0 +1,117 @@
+import type { Acl, Identity } from './acl.js';
+import type { Listing, NodeKind, Stat, ZNode } from './node.js';
+
+interface Read<Type> {
+  readonly type: Type;
+  readonly path: string;
+  /** Leaves a one-shot watch. Only `exists` leaves one on a missing node. */
+  readonly watch: boolean;
+}
+
+export interface GetChildren extends Read<'getChildren'> {
+  /** The driver may leave out the names that end in a higher sequence number. */
+  readonly lastSequence?: number;
+}
+
+export interface Create extends NodeKind {
+  readonly type: 'create';
+  /** For a sequential node, the prefix. */
+  readonly path: string;
+  readonly data: Buffer;
+  /** By default, open to everyone. */
+  readonly acl?: Acl;
+  /** The path is the server's own: the chroot, or one of its ancestors. */
+  readonly isOutsideChroot?: boolean;
+}
+
+interface Versioned<Type> {
+  readonly type: Type;
+  readonly path: string;
+  readonly version: number;
+}
+
+export type Check = Versioned<'check'>;
+export type SetData = Versioned<'setData'> & { readonly data: Buffer };
+
+/** What a transaction is made of. */
+export type Step = Create | SetData | Versioned<'delete'> | Check;
+
+export type WatchKind = 'data' | 'children' | 'recursive';
+
+/** A request to a server, as data. */
+export type Operation =
+  | Step
+  | Read<'exists'>
+  | Read<'getData'>
+  | GetChildren
+  | (Versioned<'setAcl'> & { readonly acl: Acl })
+  | { readonly type: 'getAcl'; readonly path: string }
+  | { readonly type: 'whoAmI'; readonly path: string }
+  | { readonly type: 'getEphemerals'; readonly path: string }
+  | { readonly type: 'addWatch'; readonly path: string }
+  | { readonly type: 'removeWatches'; readonly path: string; readonly kind: WatchKind }
+  | { readonly type: 'multi'; readonly path: string; readonly steps: readonly Step[] }
+  | { readonly type: 'multiRead'; readonly path: string; readonly paths: readonly string[] };
+
+export interface Created {
+  readonly path: string;
+  /** Absent on the native driver, and in the transactions of some servers. */
+  readonly stat?: Stat;
+}
+
+export interface NodeAcl {
+  readonly acl: Acl;
+  readonly stat: Stat;
+}
+
+/** A read of a missing node gives `undefined`. */
+export interface Results {
+  exists: Stat | undefined;
+  getData: ZNode | undefined;
+  getChildren: Listing | undefined;
+  getAcl: NodeAcl | undefined;
+  create: Created;
+  setData: Stat;
+  delete: void;
+  check: void;
+  setAcl: void;
+  whoAmI: Identity[];
+  /** This session's ephemeral nodes whose paths start with the given text. */
+  getEphemerals: string[];
+  /** Adds a persistent, recursive watch. */
+  addWatch: void;
+  removeWatches: void;
+  multi: Results[Step['type']][];
+  /** For each path, its node or an error code. */
+  multiRead: (ZNode | number)[];
+}
+
+export type ResultOf<O extends Operation> = Results[O['type']];
+
+export function isWrite({ type }: Operation): boolean {
+  return (
+    type === 'setData' ||
+    type === 'create' ||
+    type === 'delete' ||
+    type === 'multi' ||
+    type === 'setAcl'
+  );
+}
+
+export function aclBytes(acl: Acl | undefined): number {
+  return (acl ?? []).reduce((sum, { scheme, id }) => sum + 12 + Buffer.byteLength(scheme + id), 0);
+}
+
+/** The bytes that a request carries besides paths and headers. */
+export function payloadBytes(operation: Operation): number {
+  if (operation.type === 'setData' || operation.type === 'create') return operation.data.length;
+  if (operation.type !== 'multi') return 0;
+  return operation.steps.reduce((sum, step) => sum + step.path.length + payloadBytes(step), 0);
+}
+
+/** The server's flags for each kind of node, plain and sequential. */
+const FLAGS = { persistent: [0, 2], ephemeral: [1, 3], container: [4, 4], ttl: [5, 6] } as const;
+
+export function createFlags({ mode, sequential, ttlMs }: NodeKind): number {
+  return FLAGS[ttlMs === undefined ? mode : 'ttl'][sequential ? 1 : 0];
+}

@@ -1,0 +1,103 @@
+import type { Client } from './client.js';
+import type { Connection } from './driver/connection.js';
+import { unimplemented } from './driver/refusals.js';
+import type { ReadOptions } from './options.js';
+import type { Identity } from './protocol/acl.js';
+import type { Listing, ZNode } from './protocol/node.js';
+import type { NodeAcl } from './protocol/operations.js';
+import { normalizePath } from './protocol/paths.js';
+import { writeThroughQuorum } from './session/probes.js';
+import { requireWireDriver } from './settings.js';
+import { checkFlag, checkOptions } from './support/checks.js';
+import type { WaitOptions } from './support/waiting.js';
+import type { CallbackRegistry } from './watches/callback-registry.js';
+import { lookUp, orHidden } from './writes/lookup.js';
+
+const NO_OPTIONS: ReadOptions = {};
+
+type Read<T> = (connection: Connection, path: string, watch: boolean) => Promise<T>;
+
+/** Every read of the client. One with `watch` arms the registered callbacks. */
+export class Reads {
+  constructor(
+    private readonly client: Client,
+    private readonly callbacks: CallbackRegistry,
+  ) {}
+
+  getNode(path: string, options?: ReadOptions): Promise<ZNode | undefined> {
+    return this.#read('getNode', path, options, (connection, path, watch) => {
+      const get = (): Promise<ZNode | undefined> => this.client.watches.get(connection, path);
+      const reading = watch ? this.#arming(connection, path, 'data', get) : connection.get(path);
+      return reading.then((node) => {
+        if (node) this.client.childLosses.note(path, node.stat);
+        return node;
+      });
+    });
+  }
+
+  getChildren(path: string, options?: ReadOptions): Promise<string[]> {
+    return this.#read('getChildren', path, options, async (connection, path, watch) => {
+      const list = (): Promise<Listing | undefined> => this.client.watches.list(connection, path);
+      const listing = await (watch
+        ? this.#arming(connection, path, 'children', list)
+        : connection.list(path));
+      if (listing) this.client.childLosses.note(path, listing.stat);
+      return listing?.names.sort() ?? [];
+    });
+  }
+
+  exists(path: string, options?: ReadOptions): Promise<boolean> {
+    return this.#read('exists', path, options, async (connection, path, watch) => {
+      if (!watch) return (await lookUp(connection, path)) !== undefined;
+      const seen = await this.client.watches.exists(connection, path).catch(orHidden);
+      this.callbacks.arm(path, 'data', seen);
+      return seen !== undefined;
+    });
+  }
+
+  async getAcl(path: string, options: WaitOptions): Promise<NodeAcl | undefined> {
+    requireWireDriver(this.client.settings, 'Reading an ACL', path);
+    return this.#read('getAcl', path, checkOptions(options, ['signal']), (connection, path) =>
+      connection.request({ type: 'getAcl', path }),
+    );
+  }
+
+  /** A server that lacks it hangs up, so one that is known to be too old is not asked. */
+  async whoAmI(options: WaitOptions): Promise<Identity[]> {
+    const operation = { type: 'whoAmI', path: '/' } as const;
+    requireWireDriver(this.client.settings, 'whoAmI');
+    return this.#read('whoAmI', '/', checkOptions(options, ['signal']), (connection) =>
+      connection.isModern
+        ? connection.request(operation)
+        : Promise.reject(unimplemented(operation)),
+    );
+  }
+
+  async sync(path: string, options: WaitOptions): Promise<void> {
+    await this.#read('sync', path, checkOptions(options, ['signal']), writeThroughQuorum);
+  }
+
+  async #arming<T extends ZNode | Listing>(
+    connection: Connection,
+    path: string,
+    aspect: 'data' | 'children',
+    read: () => Promise<T | undefined>,
+  ): Promise<T | undefined> {
+    const found = await this.client.watches.orAwaitCreation(connection, path, read);
+    this.callbacks.arm(path, aspect, found?.stat);
+    return found;
+  }
+
+  /** Not `async`, which would cost every read two more promises. */
+  #read<T>(operation: string, rawPath: string, options = NO_OPTIONS, read: Read<T>): Promise<T> {
+    try {
+      const path = normalizePath(rawPath);
+      const watch = checkFlag('watch', checkOptions(options, ['watch', 'signal']).watch);
+      return this.client.call(operation, path, options, (call) =>
+        call.read((connection) => read(connection, path, watch)),
+      );
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+}

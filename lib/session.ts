@@ -1,0 +1,92 @@
+import type { Client } from './client.js';
+import type { Connection } from './driver/connection.js';
+import { ANY_VERSION, type Listing, type Stat, type ZNode } from './protocol/node.js';
+import type { Call } from './session/call.js';
+import { SessionState } from './session/session-state.js';
+import type { Holding } from './support/diagnostics.js';
+import type { WatchListener } from './watches/watch-registry.js';
+import { FENCE_NODES, type FencedNode, FenceNodes } from './writes/fence.js';
+import { deleteIfVersion } from './writes/versioned.js';
+
+/**
+ * One ZooKeeper session, as recipes see it. Its calls outlast any outage, are never sent on another
+ * session, and reject with `SessionLostError` or `ClosedError` when this one ends.
+ */
+export class Session extends SessionState {
+  readonly #client: Client;
+
+  constructor(client: Client, ...state: ConstructorParameters<typeof SessionState>) {
+    super(...state);
+    this.#client = client;
+  }
+
+  /** False from the end of a connection until the watches have been told to rearm. */
+  get isConnected(): boolean {
+    const { link } = this.#client;
+    return link.session === this && link.connection !== undefined;
+  }
+
+  /** Hears of the watches that reads leave, in this session and later ones. Returns a function that stops. */
+  listen(path: string, kind: 'data' | 'children', listener: WatchListener): () => void {
+    return this.#client.watches.listen(path, kind, listener);
+  }
+
+  /** Waits for a clean-up while the server answers, and else leaves it running. */
+  waitUnlessOffline(cleanUp: Promise<unknown>): Promise<void> {
+    return this.#client.link.waitUnlessOffline(cleanUp);
+  }
+
+  /** Lists something in `inspect()`, until the returned function is called. */
+  holding(kind: Holding['kind'], path: string, token: bigint | number): () => void {
+    const { holdings } = this.#client;
+    const holding = { kind, path, token };
+    holdings.add(holding);
+    return () => void holdings.delete(holding);
+  }
+
+  // With `watch`, listen to the path first. Only `exists` watches a missing node.
+
+  exists(path: string, watch = false): Promise<Stat | undefined> {
+    const { watches } = this.#client;
+    return this.#read('exists', path, (c) => (watch ? watches.exists(c, path) : c.exists(path)));
+  }
+
+  getNode(path: string, watch = false): Promise<ZNode | undefined> {
+    const { watches } = this.#client;
+    return this.#read('getNode', path, (c) => (watch ? watches.get(c, path) : c.get(path)));
+  }
+
+  /** The names are not sorted. */
+  list(path: string, watch = false): Promise<Listing | undefined> {
+    const { watches } = this.#client;
+    return this.#read('getChildren', path, (c) => (watch ? watches.list(c, path) : c.list(path)));
+  }
+
+  /** As `list`, but it may leave out the names that end in a higher sequence number. */
+  listUpTo(path: string, lastSequence: number): Promise<Listing | undefined> {
+    const listing = { type: 'getChildren', path, watch: false, lastSequence } as const;
+    return this.#read('getChildren', path, (connection) => connection.request(listing));
+  }
+
+  /** For nodes that only their recipe writes, such as tickets: it does not queue behind other writes to the path. */
+  deleteNode(path: string, version = ANY_VERSION): Promise<void> {
+    return this.#call('deleteNode', path, (call) => deleteIfVersion(call, path, version));
+  }
+
+  /** Spread or assign the result into a holder, to make that a fence on these nodes. */
+  fenceOn(nodes: readonly FencedNode[]): { [FENCE_NODES]: FenceNodes } {
+    return { [FENCE_NODES]: new FenceNodes(this.#client, nodes) };
+  }
+
+  #read<T>(
+    operation: string,
+    path: string,
+    read: (connection: Connection) => Promise<T>,
+  ): Promise<T> {
+    return this.#call(operation, path, (call) => call.read(read));
+  }
+
+  #call<T>(operation: string, path: string, body: (call: Call) => Promise<T>): Promise<T> {
+    return this.#client.callThroughOutages(operation, path, { until: this }, body);
+  }
+}

@@ -1,0 +1,229 @@
+import type { Connection } from '../driver/connection.js';
+import { NoVerdict } from '../driver/refusals.js';
+import { DataTooLargeError, NoNodeError } from '../errors.js';
+import type { Created, Operation, ResultOf } from '../protocol/operations.js';
+import { writeThroughQuorum } from '../session/probes.js';
+import type { Settings } from '../settings.js';
+import { mapInBulk } from '../support/bulk.js';
+import { HIDDEN, lookUp } from './lookup.js';
+import { PathMap } from './path-map.js';
+
+/** Of `jute.maxbuffer`: a tenth less than the largest record that a server can read from its log. */
+const BUDGET_SHARE = 2 * 0.9;
+const LENGTH_PREFIX_BYTES = 4;
+const SEQUENCE_DIGITS = 10;
+
+/** By the client's own count, a request's ephemeral nodes do not fit. Nothing was sent. */
+export class OverBudget extends Error {
+  constructor(readonly steps: readonly Operation[]) {
+    super();
+  }
+}
+
+/**
+ * The ephemeral nodes that this client has made, and the budget for their paths.
+ *
+ * A server logs all of a session's ephemeral paths in one record when the session ends. If that is
+ * too large to read back, the server cannot restart (ZOOKEEPER-4306). So the count may be too high,
+ * as when others have deleted nodes, but never too low.
+ */
+export class Ephemerals {
+  readonly #settings: Settings;
+  readonly #budget: number;
+  /** What the server stores with each path: its length, and the chroot. */
+  readonly #overheadBytes: number;
+  /** The current session's nodes, with what each takes of the budget. */
+  readonly #live = new PathMap<number>();
+  /** Nodes that went without this client deleting them: the latest, up to one budget. */
+  readonly #gone = new PathMap<number>();
+  /** Creates whose replies were lost. */
+  readonly #unsettled = new Set<Operation>();
+  #liveBytes = 0;
+  /** Of the creates that are in flight or unsettled. */
+  #reservedBytes = 0;
+  #sessionId = 0n;
+  #lastRecount: Promise<unknown> = Promise.resolve();
+  #nextRecount: Promise<void> | undefined;
+
+  constructor(settings: Settings) {
+    this.#settings = settings;
+    this.#budget = Math.floor(BUDGET_SHARE * settings.maxRequestBytes);
+    this.#overheadBytes =
+      LENGTH_PREFIX_BYTES + Buffer.byteLength(settings.chroot.replace(/^\/$/, ''));
+  }
+
+  /** Every create and delete is sent through here. It may reject with `OverBudget`. */
+  request<O extends Operation>(connection: Connection, operation: O): Promise<ResultOf<O>> {
+    const steps: readonly Operation[] = operation.type === 'multi' ? operation.steps : [operation];
+    if (!steps.some(this.#isAffectedBy) || !connection.isOpen) return connection.request(operation);
+    this.#follow(connection);
+    const bytes = this.#growth(steps);
+    if (!this.#fits(bytes)) return Promise.reject(new OverBudget(steps));
+    this.#reservedBytes += bytes;
+    const reply = connection.request(operation);
+    reply.then(
+      (result) => {
+        this.#reservedBytes -= bytes;
+        this.settle(steps, operation.type === 'multi' ? (result as unknown[]) : [result]);
+      },
+      (error: unknown) => {
+        this.#reservedBytes -= bytes;
+        if (error instanceof NoVerdict && error.perhapsApplied) this.#reserveUnsettled(steps);
+        if (error instanceof NoNodeError && steps.length === 1 && steps[0]?.type === 'delete') {
+          this.forget(steps[0].path);
+        }
+      },
+    );
+    return reply;
+  }
+
+  /** Records what became of a request. Without results, it has left no node. */
+  settle(steps: readonly Operation[], results: readonly unknown[] | undefined): void {
+    steps.forEach((step, index) => {
+      if (this.#unsettled.delete(step)) this.#reservedBytes -= this.#bytesAddedBy(step);
+      if (!results) return;
+      const { path } = step.type === 'create' ? (results[index] as Created) : step;
+      if (isEphemeralCreate(step)) this.#add(path);
+      else if (step.type === 'create' || step.type === 'delete') this.forget(path);
+    });
+  }
+
+  /** Asks the server which nodes are left, and throws `DataTooLargeError` if there is still no room. */
+  async requireRoom(connection: Connection, { steps }: OverBudget): Promise<void> {
+    await this.#recountSoon(connection);
+    if (this.#fits(this.#growth(steps))) return;
+    const path = steps.find(isEphemeralCreate)?.path;
+    throw new DataTooLargeError(
+      `No room for the ephemeral node ${path?.slice(0, 200)}: the paths of a session's ephemeral ` +
+        `nodes may take ${this.#budget} bytes in all (1.8 times maxRequestBytes), or the server ` +
+        'could not restart. Use shorter paths, or more clients',
+      { path },
+    );
+  }
+
+  /** Call it before making a persistent node in place of a missing one, which would outlive the process. */
+  refuseIfLost(path: string): void {
+    if (!this.#has(path)) return;
+    throw new NoNodeError(
+      `The ephemeral node ${path} has gone, and writing it would make a persistent one. Create it ` +
+        'again, or use setEphemeralNode, whose nodes return by themselves',
+      { path },
+    );
+  }
+
+  /** For a path that this client has deleted, or no longer wants. */
+  forget(root: string, recursive = false): void {
+    const paths = recursive ? [this.#live, this.#gone].flatMap((m) => m.keysWithin(root)) : [root];
+    for (const path of paths) {
+      this.#liveBytes -= this.#live.get(path) ?? 0;
+      this.#live.delete(path);
+      this.#gone.delete(path);
+    }
+  }
+
+  #has(path: string): boolean {
+    return this.#live.has(path) || this.#gone.has(path);
+  }
+
+  readonly #isAffectedBy = (step: Operation): boolean =>
+    isEphemeralCreate(step) ||
+    ((step.type === 'create' || step.type === 'delete') && this.#has(step.path));
+
+  #fits(bytes: number): boolean {
+    return bytes === 0 || this.#liveBytes + this.#reservedBytes + bytes <= this.#budget;
+  }
+
+  /** A transaction that deletes nodes may use their room. */
+  #growth(steps: readonly Operation[]): number {
+    let bytes = 0;
+    for (const step of steps) {
+      bytes +=
+        step.type === 'delete' ? -(this.#live.get(step.path) ?? 0) : this.#bytesAddedBy(step);
+    }
+    return Math.max(0, bytes);
+  }
+
+  #bytesAddedBy(step: Operation): number {
+    if (step.type !== 'create' || step.mode !== 'ephemeral') return 0;
+    return this.#bytesOf(step.path) + (step.sequential ? SEQUENCE_DIGITS : 0);
+  }
+
+  #bytesOf(path: string): number {
+    return this.#overheadBytes + Buffer.byteLength(path);
+  }
+
+  #add(path: string): void {
+    if (this.#live.has(path)) return;
+    const bytes = this.#bytesOf(path);
+    this.#gone.delete(path);
+    this.#live.set(path, bytes);
+    this.#liveBytes += bytes;
+  }
+
+  #reserveUnsettled(steps: readonly Operation[]): void {
+    for (const step of steps.filter(isEphemeralCreate)) {
+      if (!this.#unsettled.has(step)) this.#reservedBytes += this.#bytesAddedBy(step);
+      this.#unsettled.add(step);
+    }
+  }
+
+  /** A new session starts with no nodes. */
+  #follow({ sessionId }: Connection): void {
+    if (sessionId === this.#sessionId) return;
+    this.#sessionId = sessionId;
+    this.#replaceAll([]);
+  }
+
+  #replaceAll(paths: readonly string[]): void {
+    this.settle([...this.#unsettled], undefined);
+    const present = new Set(paths);
+    for (const path of this.#live.keys()) if (!present.has(path)) this.#markGone(path);
+    for (const path of paths) this.#add(path);
+    this.#trimGone();
+  }
+
+  #markGone(path: string): void {
+    const bytes = this.#live.get(path);
+    if (bytes === undefined) return;
+    this.forget(path);
+    this.#gone.set(path, bytes);
+  }
+
+  #trimGone(): void {
+    let excess = [...this.#gone.values()].reduce((sum, bytes) => sum + bytes, -this.#budget);
+    for (const [path, bytes] of this.#gone) {
+      if (excess <= 0) return;
+      this.#gone.delete(path);
+      excess -= bytes;
+    }
+  }
+
+  /** Callers share a recount, but not one that has begun: it could miss a deletion that they know of. */
+  #recountSoon(connection: Connection): Promise<void> {
+    if (this.#nextRecount) return this.#nextRecount;
+    this.#nextRecount = this.#lastRecount.then(() => {
+      this.#nextRecount = undefined;
+      return this.#recount(connection);
+    });
+    this.#lastRecount = this.#nextRecount.catch(() => {});
+    return this.#nextRecount;
+  }
+
+  /** Replies come in order, so each answer covers just the creates that are no longer in flight. */
+  async #recount(connection: Connection): Promise<void> {
+    await writeThroughQuorum(connection);
+    this.#follow(connection);
+    if (connection.isModern && this.#settings.maxReplyBytes > 2 * this.#settings.maxRequestBytes) {
+      return this.#replaceAll(await connection.request({ type: 'getEphemerals', path: '/' }));
+    }
+    await mapInBulk([...this.#live.keys()], async (path) => {
+      const seen = await lookUp(connection, path);
+      if (seen !== HIDDEN && seen?.ephemeralOwner !== connection.sessionId) this.#markGone(path);
+    });
+    this.#trimGone();
+  }
+}
+
+function isEphemeralCreate(step: Operation): boolean {
+  return step.type === 'create' && step.mode === 'ephemeral';
+}

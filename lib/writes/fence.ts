@@ -1,0 +1,50 @@
+import type { Client } from '../client.js';
+import { InvalidOptionError } from '../errors.js';
+import { ANY_VERSION } from '../protocol/node.js';
+import type { Check } from '../protocol/operations.js';
+import { requireWireDriver } from '../settings.js';
+
+/** A `Leadership`, a `Hold` or the like, as this package gave it out. */
+export interface Fence {
+  readonly token: bigint;
+  readonly signal: AbortSignal;
+}
+
+export interface FencedNode {
+  readonly path: string;
+  readonly version?: number;
+}
+
+/** The property by which a fence names its nodes. */
+export const FENCE_NODES = Symbol('fence');
+
+/** The nodes whose existence shows that a holder has no successor yet. */
+export class FenceNodes {
+  readonly #client: Client;
+  readonly #nodes: readonly FencedNode[];
+
+  /** A check cannot tell a node from a later one, so each needs a unique name or version. */
+  constructor(client: Client, nodes: readonly FencedNode[]) {
+    this.#client = client;
+    this.#nodes = nodes;
+  }
+
+  static checksFor(client: Client, fence: Fence | undefined): readonly Check[] | undefined {
+    if (fence === undefined) return undefined;
+    const nodes = (fence as { [FENCE_NODES]?: FenceNodes } | null)?.[FENCE_NODES];
+    if (!nodes) {
+      throw new InvalidOptionError(
+        'fence must be a Leadership, a Hold or the like, whole and as it was given to you',
+      );
+    }
+    if (nodes.#client !== client) {
+      throw new InvalidOptionError('fence must come from the ClusterState that writes');
+    }
+    requireWireDriver(client.settings, 'A fenced write');
+    return nodes.#nodes.map(({ path, version = ANY_VERSION }) => ({
+      type: 'check',
+      path,
+      version,
+    }));
+  }
+}

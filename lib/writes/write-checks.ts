@@ -1,0 +1,95 @@
+import type { Client } from '../client.js';
+import { InvalidOptionError, InvalidPathError } from '../errors.js';
+import { checkNodeKind, checkVersion, type CreateOptions, type WriteOptions } from '../options.js';
+import { type Acl, checkAcl } from '../protocol/acl.js';
+import { type Data, MAX_INT32, NO_DATA, toBytes } from '../protocol/node.js';
+import { aclBytes, type Check, type Create, type Step } from '../protocol/operations.js';
+import { normalizePath, normalizePrefix } from '../protocol/paths.js';
+import type { TransactionOperation } from '../protocol/transaction-types.js';
+import { requireWireDriver } from '../settings.js';
+import { checkChoice, checkOptions, refuse } from '../support/checks.js';
+import { bytesOf, withIndex } from './commit.js';
+import { FenceNodes } from './fence.js';
+
+const FIELDS = {
+  check: ['type', 'path', 'version'],
+  delete: ['type', 'path', 'version'],
+  setData: ['type', 'path', 'data', 'version'],
+  create: ['type', 'path', 'data', 'mode', 'sequential', 'ttlMs', 'acl'],
+} as const;
+
+/** The ACL and fence of one write. */
+export interface Conditions {
+  readonly acl: Acl | undefined;
+  readonly checks: readonly Check[] | undefined;
+}
+
+/** Refuses, before anything is sent, what the server or the driver could not do. */
+export class WriteChecks {
+  constructor(private readonly client: Client) {}
+
+  conditions({ acl, fence }: WriteOptions, path: string): Conditions {
+    const { settings } = this.client;
+    const checks = FenceNodes.checksFor(this.client, fence);
+    if (acl === undefined) return { acl, checks };
+    requireWireDriver(settings, 'Writing a node with an ACL', path);
+    return { acl: checkAcl(acl, settings.hasIdentity), checks };
+  }
+
+  /** For a write whose `acl` may replace that of an existing node. */
+  overwriteConditions(options: WriteOptions, path: string): Conditions {
+    const conditions = this.conditions(options, path);
+    if (!conditions.acl || !conditions.checks) return conditions;
+    const message = 'A write cannot both replace an ACL and be fenced: no transaction can set one';
+    throw new InvalidOptionError(message, { path });
+  }
+
+  /** A copy of the data, which fits a request together with its ACL and fence. */
+  bytes(path: string, data: Data, { acl, checks }: Conditions): Buffer {
+    const bytes = toBytes(data, path);
+    const besides = aclBytes(acl ?? this.client.settings.acl) + bytesOf(this.client, checks);
+    this.client.checkSize(path, bytes.length, besides);
+    return bytes;
+  }
+
+  create(path: string, data: Data, options: CreateOptions, conditions: Conditions): Create {
+    const { settings } = this.client;
+    const kind = checkNodeKind(options);
+    if ((kind.ttlMs ?? 0) > MAX_INT32) requireWireDriver(settings, 'A TTL above 24 days', path);
+    path = kind.sequential ? normalizePrefix(path) : normalizePath(path);
+    const acl = conditions.acl ?? settings.acl;
+    return { type: 'create', ...kind, path, data: this.bytes(path, data, conditions), acl };
+  }
+
+  deletable(path: string): string {
+    path = normalizePath(path);
+    if (path === '/') throw new InvalidPathError('The root cannot be deleted', { path });
+    return path;
+  }
+
+  /** An error names the operation at fault by its `index`. */
+  steps(operations: readonly TransactionOperation[]): Step[] {
+    if (!Array.isArray(operations)) refuse('The operations', 'an array', typeof operations);
+    return Array.from(operations as TransactionOperation[], (operation, index) => {
+      try {
+        return this.#step(operation);
+      } catch (error) {
+        throw withIndex(error, index);
+      }
+    });
+  }
+
+  #step(operation: TransactionOperation): Step {
+    checkChoice("An operation's type", operation?.type, ['check', 'create', 'setData', 'delete']);
+    checkOptions(operation, FIELDS[operation.type] as never);
+    if (operation.type === 'create') {
+      const { path, data = NO_DATA } = operation;
+      return this.create(path, data, operation, this.conditions(operation, path));
+    }
+    const { type } = operation;
+    const path = type === 'delete' ? this.deletable(operation.path) : normalizePath(operation.path);
+    const version = checkVersion(operation.version);
+    if (type !== 'setData') return { type, path, version };
+    return { type, path, version, data: toBytes(operation.data, path) };
+  }
+}

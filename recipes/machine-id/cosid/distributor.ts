@@ -1,0 +1,139 @@
+import { type ClusterState, internalsOf } from '../../../lib/index.js';
+import {
+  abortable,
+  checkOptions,
+  normalizePath,
+  Resource,
+  type WaitOptions,
+} from '../../../lib/support/index.js';
+import { MachineStateNotFoundError } from '../errors.js';
+import { evictHolder, listHolders, type MachineIdHolder } from '../holders.js';
+import { checkInstance, checkSafeGuard, type Instance, instanceKey } from '../instance.js';
+import { type LayoutOption, SnowflakeLayout } from '../layout.js';
+import { type LocalStateStorage, MemoryLocalState } from '../local-state.js';
+import { Machine } from '../machine.js';
+import { Namespace } from '../namespace.js';
+import { reportingTo } from '../reporting.js';
+import { SlotSearch } from '../slot-search.js';
+import type { CosIdOption } from './options.js';
+
+export const DEFAULT_ROOT = '/cluster-state';
+
+export interface DistributorOptions {
+  /** Default `/cluster-state`, as for `StormClusterState`. */
+  root?: string;
+  /** By default, in memory. */
+  localState?: LocalStateStorage;
+  /** Gets whatever nobody takes from `errors$`, such as a damaged state file. */
+  onError?: (error: Error) => void;
+}
+
+export interface GuardOptions {
+  /** How long the id stays reserved without a guard. Default five minutes; `Infinity` for ever. */
+  safeGuardMs?: number;
+}
+
+export interface DistributeOptions extends GuardOptions, WaitOptions {
+  layout?: LayoutOption;
+  cosid?: CosIdOption;
+}
+
+/** Hands out machine ids, which a guarder must renew. Closing it gives them all back. */
+export class MachineIdDistributor extends Resource {
+  readonly #namespace: (name: string, cosid?: CosIdOption) => Namespace;
+  readonly #localState: LocalStateStorage;
+  readonly #machines = new Map<string, Machine>();
+  readonly #claims = new Map<string, Promise<Machine>>();
+
+  constructor(state: ClusterState, options: DistributorOptions = {}) {
+    checkOptions(options, ['root', 'localState', 'onError']);
+    super(reportingTo(options.onError, internalsOf(state)), 'The MachineIdDistributor');
+    const root = normalizePath(options.root ?? DEFAULT_ROOT);
+    this.#namespace = (name, cosid) => new Namespace(state, root, name, cosid);
+    this.#localState = options.localState ?? new MemoryLocalState();
+  }
+
+  /**
+   * Gives the instance its own id if it has one, or else any that is free. Asked again for an id
+   * that it holds, it renews and returns the same one.
+   *
+   * @param machineBits 1 to 31, or `undefined` for the layout's.
+   */
+  async distribute(
+    namespace: string,
+    machineBits: number | undefined,
+    instance: Instance,
+    options: DistributeOptions = {},
+  ): Promise<Machine> {
+    const { signal } = checkOptions(options, ['safeGuardMs', 'layout', 'cosid', 'signal']);
+    const key = instanceKey(namespace, instance);
+    const safeGuardMs = checkSafeGuard(options.safeGuardMs);
+    const nodes = this.#namespace(namespace, options.cosid);
+    const layout = new SnowflakeLayout(options.layout, machineBits);
+    while (this.#claims.has(key))
+      await abortable(Promise.allSettled([this.#claims.get(key)]), signal);
+    if (this.#machines.get(key)?.lifetime.isOver === false) {
+      await nodes.agreeOn(layout, signal);
+      return this.guard(namespace, instance, { safeGuardMs });
+    }
+    const who = checkInstance(instance);
+    const search = new SlotSearch(nodes, who, layout, safeGuardMs, this.#localState, this.report);
+    const taking = Machine.take(this, search, signal);
+    this.#claims.set(key, taking);
+    const machine = await taking.finally(() => this.#claims.delete(key));
+    this.#machines.set(key, machine);
+    // A lost one stays known, so that `guard` can say that it is lost.
+    const isGivenBack = (): boolean => machine.isClosed || this.lifetime.isOver;
+    machine.lifetime.onEnd(() => isGivenBack() && this.#machines.delete(key));
+    return machine;
+  }
+
+  /** Extends the reservation. Throws `MachineIdLostError` if the id is no longer the instance's. */
+  async guard(namespace: string, instance: Instance, options: GuardOptions = {}): Promise<Machine> {
+    const safeGuardMs = checkSafeGuard(checkOptions(options, ['safeGuardMs']).safeGuardMs);
+    const machine = this.#require(namespace, instance);
+    await machine.renew(safeGuardMs);
+    return machine;
+  }
+
+  /** Gives the id back. An unstable instance's is free at once; a stable one's stays its own. */
+  async revert(namespace: string, instance: Instance): Promise<void> {
+    const machine = this.#require(namespace, instance);
+    this.#machines.delete(instanceKey(namespace, instance));
+    await machine.close();
+  }
+
+  /** What this distributor has given the instance, unless it was reverted. */
+  find(namespace: string, instance: Instance): Machine | undefined {
+    return this.#machines.get(instanceKey(namespace, instance));
+  }
+
+  /**
+   * Takes the id from an instance, wherever that runs, and tells whether it had one. Others can
+   * have the id once its reservation has ended. A bare name means the stable instance first.
+   */
+  async evict(
+    namespace: string,
+    target: Instance | string,
+    options: WaitOptions = {},
+  ): Promise<boolean> {
+    const { signal } = checkOptions(options, ['signal']);
+    const evict = (instance: Instance): Promise<boolean> =>
+      evictHolder(this.#namespace(namespace), checkInstance(instance), signal);
+    if (typeof target !== 'string') return evict(target);
+    return (await evict({ instanceId: target, stable: true })) || evict({ instanceId: target });
+  }
+
+  /** Every id that was ever given out, in order. `free` is judged by this host's clock. */
+  async list(namespace: string, options: WaitOptions = {}): Promise<MachineIdHolder[]> {
+    return listHolders(this.#namespace(namespace), checkOptions(options, ['signal']).signal);
+  }
+
+  #require(namespace: string, instance: Instance): Machine {
+    const machine = this.find(namespace, instance);
+    if (machine) return machine;
+    throw new MachineStateNotFoundError(
+      `No machine id of ${namespace} has been distributed to ${instance.instanceId} here`,
+    );
+  }
+}

@@ -1,0 +1,25 @@
+import { checkOptions, childPath, normalizePath, refuse } from '../../../lib/support/index.js';
+import type { SnowflakeLayout } from '../layout.js';
+
+/** Shares the namespace with JVM services that use CosId. */
+export type CosIdOption =
+  | boolean
+  | {
+      /** Where CosId's namespaces are, as this client sees it. Default `/cosid`. */
+      root?: string;
+    };
+
+/** `undefined` if the namespace is not shared. CosId does not escape its name. */
+export function counterPathOf(namespace: string, option: CosIdOption = false): string | undefined {
+  if (option === false) return undefined;
+  if (option !== true && typeof option !== 'object')
+    refuse('cosid', 'true, false or { root }', option);
+  const { root = '/cosid' } = option === true ? {} : checkOptions(option, ['root']);
+  return normalizePath(childPath(normalizePath(root), `${namespace}/__counter`));
+}
+
+/** CosId gives the epoch of a layout of seconds in seconds. Copied as it is, it would mean 1970. */
+export function checkCosIdEpoch({ unit, epoch }: SnowflakeLayout): void {
+  if (unit === 'seconds' && (epoch % 1000 !== 0 || (epoch > 0 && epoch < 1e10)))
+    refuse('layout.epoch', "in milliseconds: CosId's epoch in seconds, times 1000", epoch);
+}
