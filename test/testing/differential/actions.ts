@@ -36,6 +36,7 @@ const version = weighted([3, constant(-1)], [1, fc.integer({ min: -2, max: 2 })]
 const watch = weighted([3, constant(true)], [1, constant(false)]);
 
 const LOGINS = ['ann:one', 'bob:two:2', 'ann:wrong'];
+const digestOf = (login: string) => `digest:${digestAclEntry(login, 1).id}`;
 const entry = fc
   .tuple(
     mostly(
@@ -45,7 +46,7 @@ const entry = fc
         'ip:127.0.0.1',
         'ip:127.0.0.0/8',
         'ip:10.0.0.0/8',
-        ...LOGINS.map((login) => `digest:${digestAclEntry(login, 1).id}`),
+        ...LOGINS.map(digestOf),
       ],
       [
         'world:me',
@@ -60,7 +61,12 @@ const entry = fc
     weighted([1, constant(31)], [1, fc.nat(31)]),
   )
   .map(([who, perms]) => ({ who, perms }));
-const acl = weighted([3, constant([{ who: 'world:anyone', perms: 31 }])], [1, few(entry)]);
+export const OPEN_ACL = [{ who: 'world:anyone', perms: 31 }];
+const READABLE_ACL = [
+  { who: 'world:anyone', perms: 1 },
+  { who: digestOf('ann:one'), perms: 31 },
+];
+const acl = weighted([6, constant(OPEN_ACL)], [1, constant(READABLE_ACL)], [2, few(entry)]);
 
 const op = (name: string, fields = {}) =>
   record({ op: constant(name), ...fields }, { noNullPrototype: true });
@@ -94,6 +100,21 @@ const step = weighted(
   [1, getData],
 );
 
+/** Each step depends on those before it, as random ones seldom do. Up to two are left out. */
+const chain = fc.subarray(
+  [
+    { op: 'create', path: '~/c', data: '', acl: OPEN_ACL, flags: 0 },
+    { op: 'setData', path: '~/c', data: 'one', version: 0 },
+    { op: 'check', path: '~/c', version: 1 },
+    { op: 'create2', path: '~/c/x', data: '', acl: OPEN_ACL, flags: 1 },
+    { op: 'create2', path: '~/c/', data: '', acl: OPEN_ACL, flags: 2 },
+    { op: 'delete', path: '~/c/x', version: 0 },
+    { op: 'delete', path: '~/c/0000000001', version: 0 },
+    { op: 'delete', path: '~/c', version: -1 },
+  ],
+  { minLength: 6 },
+);
+
 const oneShot = { zxidsAgo: fc.nat(12), data: few(path), exists: few(path), children: few(path) };
 const watcherType = mostly([1, 2, 3, 4, 5], [0, 6]);
 
@@ -102,11 +123,12 @@ const request = weighted(
   [6, remove],
   [6, setData],
   [8, op('multi', { steps: few(step, 4) })],
+  [2, op('multi', { steps: chain })],
   [3, op('exists', { path, watch })],
   [3, getData],
   [2, getChildren],
   [2, op('getChildren2', { path, watch })],
-  [2, op('getAcl', { path })],
+  [4, op('getAcl', { path })],
   [2, op('multiRead', { steps: few(weighted([9, getData], [9, getChildren], [1, remove])) })],
   [1, op('getAllChildrenNumber', { path })],
   [1, op('getEphemerals', { path: weighted([2, path], [1, constantFrom('', '/')]) })],

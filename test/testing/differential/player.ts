@@ -5,12 +5,11 @@ import { Refused } from '../../../dist/testing/embedded/protocol.js';
 import { type Address, dial } from '../../../dist/testing/host/ports.js';
 import { onFrames } from '../../../dist/testing/host/wire.js';
 import { range } from '../../support/waiting.js';
-import { SESSIONS } from './actions.js';
+import { OPEN_ACL, SESSIONS } from './actions.js';
 import { decode, encode, type Translation } from './records.js';
 
 const [EVENT_XID, PING_XID] = [-1, -2];
 const FATAL_CODES = [Refused.unimplemented.code, Refused.authFailed.code];
-const OPEN_ACL = [{ who: 'world:anyone', perms: 31 }];
 const PLAIN_HANDSHAKE = { timeoutMs: 400_000, flaw: 'none' };
 
 /** A socket whose frames are taken one at a time. */
