@@ -2,6 +2,7 @@ import {
   ClosedError,
   ConnectionError,
   ContentionError,
+  DrainTimeoutError,
   FencedError,
   InstanceInUseError,
   LeaseLapsedError,
@@ -44,9 +45,13 @@ export function isExpected(error: unknown, ...scopes: Scope[]): boolean {
   return EXPECTED.some((kind) => error instanceof kind);
 }
 
-/** Whether faults may rightly put this on `errors$`. A stale automatic ack is reported there. */
+/** Whether faults may rightly put this on `errors$`. Callbacks hang, and automatic acks go stale. */
 export function isExpectedReport(error: Error): boolean {
-  return isExpected(error) || error instanceof FencedError || error.cause === ODDITY;
+  return (
+    isExpected(error) ||
+    error.cause === ODDITY ||
+    [FencedError, DrainTimeoutError].some((kind) => error instanceof kind)
+  );
 }
 
 /** For `catch`. */

@@ -45,6 +45,10 @@ function* checkCloses(
     works.filter(({ call }) => call !== 'by hand'),
     ({ process }) => process,
   );
+  // A run of `runOnce` lasts until its marker is stored, which waits through an outage.
+  const markedAt = new Map(entriesOf(entries, 'complete').map(({ token, at }) => [token, at]));
+  const endOf = ({ call, ending, token, to }: Work): number =>
+    (call === 'runOnce' && ending === 'done' ? markedAt.get(token) : to) ?? Infinity;
   for (const { process, scope, from, to, error } of closesOf(entries)) {
     if (to === undefined) continue;
     if (error) yield `failed close: ${scope} of ${process} rejected at ${to} with ${error}`;
@@ -59,7 +63,7 @@ function* checkCloses(
     }
     // Only these two cannot be paused meanwhile.
     if (!plan.isSimulated || (scope !== 'client' && scope !== 'layer')) continue;
-    const lastEnd = Math.max(from, ...concerned.map((work) => work.to ?? Infinity));
+    const lastEnd = Math.max(from, ...concerned.map(endOf));
     if (to > Math.min(lastEnd, from + DEFAULT_DRAIN_MS) + RELEASE_MS) {
       yield `slow close: ${scope} of ${process} took ${Math.round(to - from)} ms from ${from}`;
     }

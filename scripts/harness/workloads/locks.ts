@@ -98,8 +98,8 @@ function contend(
       );
       if (token) recorder.write({ type: 'ran', resource, token });
     } catch (error) {
-      if (token) ignoreStopped(error);
-      else if (!(error instanceof LockTimeoutError)) throw error;
+      // The hold can end even before the callback has begun.
+      if (token || !(error instanceof LockTimeoutError)) ignoreStopped(error);
     }
   }
 

@@ -44,7 +44,6 @@ async function runJob(workload: Workload): Promise<void> {
     );
     recorder.write({ type: 'complete', key, ...(ran && { token }) });
   } catch (error) {
-    if (!token) throw error;
     ignoreStopped(error);
   }
 }
