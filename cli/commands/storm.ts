@@ -1,7 +1,10 @@
 import type { Command } from 'commander';
-import type { LiveSupervisor, LiveTopology } from '../../recipes/live-storm/records.js';
+import {
+  LiveStorm,
+  type LiveSupervisor,
+  type LiveTopology,
+} from '../../recipes/live-storm/index.js';
 import type { ComponentError } from '../../recipes/storm/records.js';
-import type { LiveStorm, LiveSupervisor, LiveTopology } from '../../recipes/live-storm/index.js';
 import { wantsJson, withState } from '../connection.js';
 import { Exit, EXIT_CODES } from '../exit.js';
 import { complain, formatTime, print, printJson, printTable } from '../output.js';

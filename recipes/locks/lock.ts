@@ -111,7 +111,11 @@ export abstract class Lock {
    */
   async run<T>(work: (hold: Hold) => T | Promise<T>, options?: AcquireOptions): Promise<T> {
     checkFunction('work', work);
-    return runUnder(this.internals, await this.acquire(options), this.#settings, work);
+    for (;;) {
+      const hold = await this.acquire(options);
+      if (hold.isHeld) return runUnder(this.internals, hold, this.#settings, work);
+      await hold.release();
+    }
   }
 
   /** Who holds the lock and who waits, in order of arrival. It includes other clients' nodes. */

@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { filter, skip, takeUntil } from 'rxjs';
-import { ConnectionError, internalsOf } from '../../lib/index.js';
+import { ConnectionError, internalsOf, OutcomeUnknownError } from '../../lib/index.js';
 import {
   asError,
   ignoring,
@@ -164,7 +164,7 @@ export class Machine extends Resource {
     if (this.#slotHeld.isOver) return this.#keepingTicket;
     // If ZooKeeper stays out of reach, the reservation ends by itself.
     const releasing = this.#release()
-      .catch(ignoring(ConnectionError))
+      .catch(ignoring(ConnectionError, OutcomeUnknownError))
       .finally(() => {
         this.#slotHeld.end(null);
         return this.#keepingTicket;

@@ -29,7 +29,8 @@ export class Run extends Lifetime implements Drainable {
   }
 
   async call<T>(callback: () => T): Promise<Awaited<T>> {
-    throwIfEnded(this.held, this.owner.lifetime);
+    // It may have come too late for a `close` that is under way.
+    throwIfEnded(this.isOver ? this.held : undefined, this.owner.lifetime);
     this.#isInCallback = true;
     try {
       return await callback();

@@ -151,6 +151,16 @@ describeOnWire('the close of a StormClusterState', () => {
     await Promise.all([queue.close(), failing]);
   });
 
+  it('does not fail for a machine id whose release loses its reply', async () => {
+    const { state, proxy } = await connectViaProxy({ retry: { retries: 0 } });
+    const layer = await openStorm(state);
+    await layer.machineId('ids');
+    await proxy.loseReply({ path: '/free/' });
+    await layer.close();
+    assert.equal((await proxy.stats()).losses, 1);
+    assert.equal((await theirs.machineIds('ids'))[0].status, 'free');
+  });
+
   it('refuses a bad drainMs, and stays open', async () => {
     for (const options of [{ drainMs: -1 }, { drain: 5 }, 5000]) {
       await assert.rejects(storm.close(options), InvalidOptionError);
