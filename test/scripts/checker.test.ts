@@ -97,7 +97,7 @@ const barrier = (round, process, step, at) => ({ type: 'barrier', round, process
 const put = (tag, outcome) => ({ type: 'put', tag, outcome });
 const delivery = (tag, attempt) => ({ type: 'delivery', tag, attempt });
 const ack = (tag, attempt, outcome) => ({ type: 'ack', process: 'a', tag, attempt, outcome });
-const run = (key, token) => work('runOnce', `job ${key}`, token);
+const run = (key, token) => work('runOnce', `job ${key}`, token, { process: 'a' });
 const complete = (key, token) => ({ type: 'complete', key, token });
 
 const GRANTS = {
