@@ -13,6 +13,7 @@ import {
   string,
   struct,
   type Thrift,
+  toRecord,
 } from './thrift-types.js';
 
 const byName = <T>(value: Thrift<T>): Thrift<Record<string, T>> => mapOf(string, value);
@@ -124,9 +125,7 @@ function byInput(figure: Thrift<number>): Thrift<records.InputFigures[string]> {
       streams.push([stream, value]);
       byComponent.set(component, streams);
     }
-    return Object.fromEntries(
-      [...byComponent].map(([component, streams]) => [component, Object.fromEntries(streams)]),
-    );
+    return toRecord([...byComponent].map(([component, streams]) => [component, toRecord(streams)]));
   });
 }
 

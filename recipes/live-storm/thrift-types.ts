@@ -50,9 +50,21 @@ export function entriesOf<K, V>(key: Thrift<K>, value: Thrift<V>): Thrift<[K, V]
   });
 }
 
-/** `fromEntries` keeps a key such as `__proto__`, which an assignment would not. */
 export function mapOf<T>(key: Thrift<string>, value: Thrift<T>): Thrift<Record<string, T>> {
-  return convert(entriesOf(key, value), (entries) => Object.fromEntries(entries));
+  return convert(entriesOf(key, value), toRecord);
+}
+
+const LAST_INDEX = 2 ** 32 - 2;
+
+/**
+ * As `Object.fromEntries`, in bounded memory. For a key such as `1000`, V8 allocates an array of that
+ * length, unless the object has once held an index that no array could.
+ */
+export function toRecord<T>(entries: [string, T][]): Record<string, T> {
+  if (!entries.some(([key]) => /^\d+$/.test(key))) return Object.fromEntries(entries);
+  const record = Object.fromEntries([[LAST_INDEX, undefined], ...entries]) as Record<string, T>;
+  if (record[LAST_INDEX] === undefined) delete record[LAST_INDEX];
+  return record;
 }
 
 /** The compiler holds this to the interface `T`, and to which of its fields are optional. */

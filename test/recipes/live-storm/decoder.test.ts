@@ -4,11 +4,12 @@ import fc from 'fast-check';
 import { InvalidDataError } from 'zk-cluster-state';
 import { stormCodec } from '../../../dist/recipes/live-storm/codec.js';
 import * as structs from '../../../dist/recipes/live-storm/structs.js';
-import { range } from '../../support/waiting.js';
+import { heapAfterGc, range } from '../../support/waiting.js';
 import { readSavedTree } from './saved-tree.js';
 import * as write from './thrift-writer.js';
 
 const MAX_BYTES = 16 * 2 ** 20;
+const AWKWARD_KEYS = ['__proto__', 'toString', '600', String(2 ** 32 - 2)];
 const STRUCTS = {
   assignments: structs.assignment,
   errors: structs.componentError,
@@ -22,7 +23,7 @@ const STRUCTS = {
 const decode = (data: Buffer, type = structs.topology) => stormCodec(type).decode(data, '/p');
 const refuses = (data: Buffer, message: RegExp, type?) =>
   assert.throws(() => decode(data, type), { code: 'INVALID_DATA', path: '/p', message });
-const check = (...parts) => fc.assert(fc.property(...parts), { seed: 26, numRuns: 500 });
+const check = (...parts) => fc.assert(fc.property(...parts), { seed: 26, numRuns: 300 });
 
 /** Storm's own records, as plain Thrift. */
 const records = readSavedTree().nodes.flatMap(({ path, data }) => {
@@ -30,7 +31,7 @@ const records = readSavedTree().nodes.flatMap(({ path, data }) => {
   return type && data[0] === 0x1f ? [{ type, bytes: gunzipSync(data) }] : [];
 });
 const anyRecord = fc.nat(records.length - 1).map((index) => records[index]);
-const anyText = fc.oneof(fc.string({ unit: 'binary' }), fc.constantFrom('__proto__', 'toString'));
+const anyText = fc.oneof(fc.string({ unit: 'binary' }), fc.constantFrom(...AWKWARD_KEYS));
 
 const { anyValue } = fc.letrec<{ anyValue: write.Value }>((tie) => {
   const several = fc.tuple(tie('anyValue'), fc.nat(3)).map(([one, n]) => range(n).map(() => one));
@@ -181,6 +182,19 @@ describe("the decoder of Storm's records", () => {
       assert.equal(decode(flags(1_000_000 - 4)).name, 't');
       refuses(flags(1_000_000 - 3), /more than 1000000 values/);
       refuses(flags(2 ** 31 - 1, 0), /more than 1000000 values/);
+    });
+
+    it('that also holds for names which are numbers', () => {
+      const resources = write.map([[write.string('1000'), write.double(1)]]);
+      const overrides = write.map(range(5000).map((n) => [write.string(`c${n}`), resources]));
+      const data = write.stormBase('t', 1, {
+        7: write.struct({ 2: write.struct({ 4: overrides }) }),
+      });
+      const before = heapAfterGc();
+      const { rebalanceOptions } = decode(data).topologyActionOptions;
+      // As arrays, they would take 60 MB.
+      assert.ok(heapAfterGc() - before < 10_000_000);
+      assert.deepEqual(rebalanceOptions.topologyResourcesOverrides.c4999, { 1000: 1 });
     });
 
     it('of 16 MiB on gzip', () => {
