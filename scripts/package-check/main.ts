@@ -19,7 +19,7 @@ import { codeBlocks } from '../docs-check/pages.js';
 import { run, tool } from '../support/commands.js';
 import { pack, Project, scratchFolder } from '../support/project.js';
 import { ensureServer } from '../support/system-packages.js';
-import { EXAMPLE_OUTPUT, NATIVE, program, TYPES } from './programs.js';
+import { EXAMPLE_OUTPUT, liveStormProgram, NATIVE, program, TYPES } from './programs.js';
 
 const USERS_TOOLS = ['jest@30.5.2', 'vitest@4.1.12', 'webpack@5.114.5'];
 const ADDONS = ['zookeeper', 'koffi', 'kerberos'];
@@ -86,6 +86,14 @@ await check('import and require load one copy', () => {
   const same = "(await import('zk-cluster-state')).ClusterState === required.ClusterState";
   const load = "const required = require('zk-cluster-state');";
   assert.equal(app.node('-e', `${load} (async () => console.log(${same}))()`), 'true\n');
+});
+
+await check('live-storm loads by import and both kinds of require, and shares its classes', () => {
+  const imported = app.write('live-storm.mjs', liveStormProgram('import'));
+  const required = app.write('live-storm.cjs', liveStormProgram('require'));
+  for (const args of [[imported], [required], ['--no-experimental-require-module', required]]) {
+    assert.equal(app.node(...args), 'shop ACTIVE true\n');
+  }
 });
 
 await check('the command is installed, and works', () => {

@@ -31,17 +31,33 @@ import { equal } from 'node:assert';
 equal(new NoNodeError('').name, 'NoNodeError');
 `;
 
+/** The record is a StormBase in plain Thrift, with a name and a status. */
+const LIVE_STORM = `
+import { ClusterState, NoNodeError } from 'zk-cluster-state';
+import { LiveStorm } from 'zk-cluster-state/live-storm';
+
+const state = await ClusterState.connect(process.env.ZK_CONNECT);
+await state.setData('/storm/storms/1', Buffer.from('0b00010000000473686f700800020000000100', 'hex'));
+const { name, status } = await (await LiveStorm.open(state)).topologies.get('1');
+const refusal = await LiveStorm.open(state, { root: '/none' }).catch((error) => error);
+console.log(name, status, String(refusal instanceof NoNodeError));
+await state.close();
+`;
+
 export const TYPES = `
 export async function typed(
   storm: import('zk-cluster-state').StormClusterState,
   server: import('zk-cluster-state/testing').TestZooKeeper,
+  cluster: import('zk-cluster-state/live-storm').LiveStorm,
 ) {
   const token: bigint = (await (await storm.leaderLatch('x')).awaitLeadership()).token;
   // @ts-expect-error A supervisor needs a time.
   await storm.supervisors.set(server.connectString, { hostname: 'h' });
   // @ts-expect-error There may be no node.
   const data: Buffer = await storm.state.getData('/x');
-  return [token, data];
+  // @ts-expect-error A live Storm cannot be written.
+  await cluster.topologies.delete('id');
+  return [token, data, (await cluster.topologies.get('id'))?.topologyVersion];
 }
 `;
 
@@ -67,7 +83,14 @@ interface Form {
 /** The README's example, against the server in `ZK_CONNECT`. */
 export function program({ modules, kit = false, test = false }: Form): string {
   const readme = example.replace("'localhost:2181'", 'String(process.env.ZK_CONNECT)');
-  const source = readme + ERROR_NAME + (kit ? KIT : '');
+  return inForm(readme + ERROR_NAME + (kit ? KIT : ''), { modules, test });
+}
+
+export function liveStormProgram(modules: Form['modules']): string {
+  return inForm(LIVE_STORM, { modules });
+}
+
+function inForm(source: string, { modules, test }: Form): string {
   const imports = [...source.matchAll(IMPORT)].map(([statement, names, from]) =>
     modules === 'import' ? statement : `const ${names} = require(${from});`,
   );
