@@ -1,9 +1,5 @@
 import type { Command } from 'commander';
-import {
-  LiveStorm,
-  type LiveSupervisor,
-  type LiveTopology,
-} from '../../recipes/live-storm/index.js';
+import type { LiveStorm, LiveSupervisor, LiveTopology } from '../../recipes/live-storm/index.js';
 import type { ComponentError } from '../../recipes/storm/records.js';
 import { wantsJson, withState } from '../connection.js';
 import { Exit, EXIT_CODES } from '../exit.js';
