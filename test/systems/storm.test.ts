@@ -71,7 +71,7 @@ describe('beside Storm 2.8.3', () => {
       ['ACTIVE', 'INACTIVE', 'REBALANCING', 'INACTIVE', 'KILLED', undefined],
     );
 
-    storm.close();
+    await storm('stop');
     await leader.shows(undefined);
     await untilEqual(() => cluster.supervisors.ids(), []);
     assert.deepEqual(problems.values, []);

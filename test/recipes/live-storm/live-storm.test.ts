@@ -22,7 +22,7 @@ const watchStorm = async (via = shared.zk, options = {}) =>
 describe('LiveStorm', () => {
   let daemons;
   beforeEach(async () => {
-    daemons = await connect();
+    daemons = await connect({ driver: 'wire' });
     await restoreSavedTree(daemons);
   });
   const setStatus = (status: number) =>

@@ -122,6 +122,7 @@ public class StormPeer {
         kill.set_wait_secs(Integer.parseInt(words[2]));
         nimbus.killTopologyWithOpts(words[1], kill);
         break;
+      case "stop": cluster.close(); break;
       default: throw new IllegalArgumentException(words[0]);
     }
     return "ok";
