@@ -39,7 +39,7 @@ export function inspectClient({ link, watches, holdings }: Client, keptNodes: nu
     leaseLeftMs: isLive ? Math.floor(session.lease.remainingMs) : 0,
     watches: watches.watchedPaths,
     keptNodes,
-    holding: [...holdings].map(({ kind, path, token }) => ({ kind, path, token: String(token) })),
+    holding: [...holdings].map((each) => ({ ...each, token: String(each.token) })),
     requestsInFlight: connection?.inFlight ?? 0,
     requestsQueued: link.flow.queued,
   };

@@ -37,9 +37,14 @@ export class Session extends SessionState {
   }
 
   /** Lists something in `inspect()`, until the returned function is called. */
-  holding(kind: Holding['kind'], path: string, token: bigint | number): () => void {
+  holding(
+    kind: Holding['kind'],
+    path: string,
+    token: bigint | number,
+    partition?: string,
+  ): () => void {
     const { holdings } = this.#client;
-    const holding = { kind, path, token };
+    const holding = { kind, path, token, ...(partition !== undefined && { partition }) };
     holdings.add(holding);
     return () => void holdings.delete(holding);
   }

@@ -45,12 +45,12 @@ export function announce(
   id: object,
   path: string,
   askedAt: number,
-  details?: { kind: HoldKind } | { partition: string },
+  details?: { kind?: HoldKind; partition?: string },
 ): void {
   const { token } = term;
   const target = CHANNELS[kind];
   const startedAt = performance.now();
-  const unlist = term.node.session.holding(kind, path, token);
+  const unlist = term.node.session.holding(kind, path, token, details?.partition);
   const publish = (news: object): void => target.publish({ ...news, id, path, token, ...details });
   if (target.hasSubscribers) publish({ event: 'started', waitedMs: startedAt - askedAt });
   term.onEnd(() => {

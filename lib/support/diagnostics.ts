@@ -49,4 +49,6 @@ export interface Holding {
   path: string;
   /** The fencing token in decimal, or the machine id. */
   token: string;
+  /** Its name, if it is a partition. */
+  partition?: string;
 }
