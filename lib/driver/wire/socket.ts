@@ -14,6 +14,9 @@ export class Dropped extends Error {}
 /** All sockets read into it, which spares each read an allocation and a pass through a stream. */
 const readBuffer = Buffer.allocUnsafeSlow(64 * 1024);
 
+/** Those that had a client certificate. A function for `tls` may give one or not. */
+const certified = new WeakSet<Socket>();
+
 /** Gets the first `length` bytes of a buffer that the next read overwrites. */
 type OnChunk = (buffer: Buffer, length: number) => void;
 
@@ -26,7 +29,9 @@ export async function openSocket(
   if (!tls) return connectPlain(address, onread);
   try {
     const options = typeof tls === 'function' ? checkTlsOptions(await tls()) : tls;
-    return connectTls(address, options, onread);
+    const socket = connectTls(address, options, onread);
+    if (hasClientCertificate(options)) certified.add(socket);
+    return socket;
   } catch (cause) {
     if (cause instanceof ClusterStateError) throw cause;
     const { code = '', message }: NodeJS.ErrnoException = asError(cause);
@@ -65,7 +70,7 @@ export function connectTls(
 
 /** Explains why a socket closed before the server had answered the handshake. */
 export function explainEarlyClose(
-  { address, settings }: Target,
+  { address }: Target,
   socket: Socket,
   cause: NodeJS.ErrnoException | undefined,
 ): Error {
@@ -90,7 +95,7 @@ export function explainEarlyClose(
 
   function hint(): string {
     if (!/certificate|handshake failure|unknown ca/.test(problem ?? '')) return '';
-    return hasClientCertificate(settings.tls)
+    return certified.has(socket)
       ? ': it refused the client certificate, which may be expired or from another authority'
       : ': it requires a client certificate; pass `tls.cert` and `tls.key`';
   }
