@@ -1,16 +1,17 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import type { ConnectionOptions } from 'node:tls';
 import { type Command, Option } from 'commander';
 import { ClusterState, type ConnectOptions, CREATOR_ONLY_ACL } from '../lib/index.js';
-import { abortable, asError } from '../lib/support/index.js';
-import { Exit, EXIT_CODES, uninterrupted } from './exit.js';
+import { abortable, asError, parseConnectString } from '../lib/support/index.js';
+import { misuse, uninterrupted } from './exit.js';
 import { complain } from './output.js';
-import { parseTimeout } from './usage.js';
+import { parseCount, parseSetupTimeout } from './usage.js';
 
 interface Flags {
   connect?: string;
   timeout: number;
   sessionTimeout: number;
+  maxRequestBytes: number;
   tls?: boolean;
   tlsCa?: string;
   tlsCert?: string;
@@ -42,8 +43,14 @@ export function addConnectionOptions(program: Command): void {
     new Option('--timeout <time>', 'for connecting, and for each request'),
     new Option('--session-timeout <time>', 'what to ask the server for'),
   ]) {
-    program.addOption(option.argParser(parseTimeout).default(10_000, '10s'));
+    program.addOption(option.argParser(parseSetupTimeout).default(10_000, '10s'));
   }
+  program.option(
+    '--max-request-bytes <number>',
+    "the servers' jute.maxbuffer",
+    parseCount,
+    0xfffff,
+  );
   add('--tls', 'use TLS, which every --tls-… setting implies');
   add('--tls-ca <file>', 'the authorities to trust, as PEM');
   add('--tls-cert <file>', "this client's certificate, as PEM");
@@ -59,14 +66,16 @@ export function addConnectionOptions(program: Command): void {
   add('--creator-only', 'close new nodes to all other identities');
 }
 
-function misuse(message: string): never {
-  throw new Exit(EXIT_CODES.usage, message);
-}
+/** A pipe, such as `<(vault read …)`, can be read only once. */
+const readFromPipes = new Map<string, Buffer>();
 
 /** An empty variable counts as unset, here and below. */
 function readSetting(flag: string, file: string | undefined): Buffer | undefined {
+  if (!file) return undefined;
   try {
-    return file ? readFileSync(file) : undefined;
+    const content = readFromPipes.get(file) ?? readFileSync(file);
+    if (!readFromPipes.has(file) && !statSync(file).isFile()) readFromPipes.set(file, content);
+    return content;
   } catch (error) {
     return misuse(`Cannot read ${flag}: ${asError(error).message}`);
   }
@@ -81,18 +90,22 @@ function readSecret(flag: string, file: string | undefined, variable: string): s
 
 type Tls = Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'passphrase' | 'servername'>;
 
-function tlsOf(flags: Flags): Tls | undefined {
+/** The files are read for each connection, because certificates get renewed. */
+function tlsOf(flags: Flags): (() => Tls) | undefined {
   const { tls, tlsCa, tlsCert, tlsKey, tlsServername, tlsPassphraseFile } = flags;
   if (![tls, tlsCa, tlsCert, tlsKey, tlsServername, tlsPassphraseFile].some(Boolean))
     return undefined;
   if (!tlsCert !== !tlsKey) misuse('--tls-cert and --tls-key are needed together');
-  return {
+  const read = (): Tls => ({
     ca: readSetting('--tls-ca', tlsCa),
     cert: readSetting('--tls-cert', tlsCert),
     key: readSetting('--tls-key', tlsKey),
     passphrase: readSecret('--tls-passphrase-file', tlsPassphraseFile, 'ZK_TLS_PASSPHRASE'),
     servername: tlsServername || undefined,
-  };
+  });
+  // A missing file is a mistake in the command line, and is reported as one now.
+  read();
+  return read;
 }
 
 function saslOf(flags: Flags): ConnectOptions['sasl'] {
@@ -124,7 +137,8 @@ function authOf({ digestFile }: Flags): ConnectOptions['auth'] {
 export interface Target {
   readonly connectString: string;
   readonly options: Omit<ConnectOptions, 'tls'> & {
-    tls: Tls | undefined;
+    tls: (() => Tls) | undefined;
+    maxRequestBytes: number;
     connectTimeoutMs: number;
   };
 }
@@ -132,6 +146,10 @@ export interface Target {
 /** What the flags and the environment say about the ensemble. */
 export function targetOf(command: Command): Target {
   const flags = command.optsWithGlobals<Flags>();
+  const [sasl, auth] = [saslOf(flags), authOf(flags)];
+  if (flags.creatorOnly && !sasl && !auth && !flags.tlsCert) {
+    misuse('--creator-only needs an identity: log in, or pass --tls-cert');
+  }
   return {
     connectString: flags.connect || misuse('Name the servers with --connect or ZK_CONNECT'),
     options: {
@@ -139,13 +157,23 @@ export function targetOf(command: Command): Target {
       operationTimeoutMs: flags.timeout,
       sessionTimeoutMs: flags.sessionTimeout,
       tls: tlsOf(flags),
-      sasl: saslOf(flags),
-      auth: authOf(flags),
+      sasl,
+      auth,
+      maxRequestBytes: flags.maxRequestBytes,
       acl: flags.creatorOnly ? CREATOR_ONLY_ACL : undefined,
       createChroot: false,
       signal: uninterrupted.signal,
     },
   };
+}
+
+export function chrootOf(command: Command): string {
+  return parseConnectString(targetOf(command).connectString).chroot;
+}
+
+/** Where the servers keep their configuration and quotas, unless a chroot hides that. */
+export function serversOwnPath(command: Command): string | undefined {
+  return chrootOf(command) === '/' ? '/zookeeper' : undefined;
 }
 
 export function wantsJson(command: Command): boolean {

@@ -24,6 +24,10 @@ export class Exit extends Error {
   }
 }
 
+export function misuse(message: string): never {
+  throw new Exit(EXIT_CODES.usage, message);
+}
+
 export function exitCodeOf(signal: NodeJS.Signals): number {
   return 128 + constants.signals[signal];
 }

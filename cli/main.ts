@@ -2,8 +2,13 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { acl } from './commands/acl.js';
+import { du } from './commands/du.js';
+import { edit } from './commands/edit.js';
+import { exportTree } from './commands/export.js';
+import { find } from './commands/find.js';
 import { get } from './commands/get.js';
 import { ids } from './commands/ids.js';
+import { importTree } from './commands/import.js';
 import { lock } from './commands/lock.js';
 import { ls } from './commands/ls.js';
 import { resign } from './commands/resign.js';
@@ -17,6 +22,7 @@ import { who } from './commands/who.js';
 import { addConnectionOptions, SECRETS_HELP } from './connection.js';
 import { Exit, EXIT_CODES, listenForInterruptions } from './exit.js';
 import { complain } from './output.js';
+import { refuseSlips } from './slips.js';
 import { examples } from './usage.js';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -42,9 +48,14 @@ const program = new Command('zk-cluster-state')
     examples('--connect zk1,zk2,zk3 status', 'who /app/leader', 'resign --help'),
   );
 
-for (const add of [status, ls, tree, get, set, rm, acl, watch, who, ids, resign, lock, storm])
-  add(program);
+const commands = [
+  ...[status, ls, tree, du, find, get, watch],
+  ...[set, edit, rm, acl, exportTree, importTree],
+  ...[who, resign, lock, ids, storm],
+];
+for (const add of commands) add(program);
 addConnectionOptions(program);
+refuseSlips(program);
 listenForInterruptions();
 
 try {

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { NoNodeError } from '../lib/index.js';
+import { ConnectionError, DataTooLargeError, NoNodeError, TlsError } from '../lib/index.js';
 import { asError } from '../lib/support/index.js';
 
 /** What a terminal obeys instead of showing: C0, DEL, C1, bidi controls and Unicode's line breaks. */
@@ -11,39 +11,68 @@ const hex = (character: string, digits: number): string =>
 const escape = (control: string): string => SHORT_ESCAPES[control] ?? `\\u${hex(control, 4)}`;
 const printable = (text: string): string => text.replace(CONTROLS, escape);
 
+const asLines = (lines: string[]): string => lines.map((line) => `${printable(line)}\n`).join('');
+
+let status = '';
+
+/** Rewrites the last line of the terminal. Any other output erases it first. */
+export function showStatus(line: string): void {
+  if (line !== status) process.stderr.write(`\r${line}\u001b[K`);
+  status = line;
+}
+
 /** Every line for people goes through here or through `note`, and so has no control character. */
 export function print(line: string): void {
-  process.stdout.write(`${printable(line)}\n`);
+  void printBatch([line]);
+}
+
+/** In one write. It resolves once that has left, so that a slow reader slows the command down. */
+export function printBatch(lines: string[]): Promise<void> {
+  if (lines.length === 0) return Promise.resolve();
+  if (process.stdout.isTTY) showStatus('');
+  return new Promise((resolve) => process.stdout.write(asLines(lines), () => resolve()));
 }
 
 export function note(line: string): void {
-  process.stderr.write(`${printable(line)}\n`);
+  showStatus('');
+  process.stderr.write(asLines([line]));
 }
 
 export function complain(error: unknown): void {
   note(`zk-cluster-state: ${describeError(error)}`);
 }
 
-/** The library's messages name its options, such as `tls.ca`, which are flags here. */
+/** The library names its options, such as `tls.ca`, which are flags here. A path stays as it is. */
 export function describeError(error: unknown): string {
-  return asError(error).message.replace(
-    /`(tls(?:\.\w+)?)`/g,
-    (_, option: string) => `--${option.replace('.', '-')}`,
-  );
+  const { message } = asError(error);
+  const namesOptions =
+    error instanceof TlsError ||
+    error instanceof ConnectionError ||
+    error instanceof DataTooLargeError;
+  if (!namesOptions) return message;
+  const withFlags = (text: string): string =>
+    text
+      .replace(/`(tls(?:\.\w+)?)`/g, (_, option: string) => `--${option.replace('.', '-')}`)
+      .replace('(maxRequestBytes)', '(--max-request-bytes)');
+  const { path } = error;
+  return path ? message.split(path).map(withFlags).join(path) : withFlags(message);
 }
 
 export function noNode(path: string): NoNodeError {
   return new NoNodeError(`There is no node ${path}`, { path });
 }
 
-/** One line. A bigint becomes a string, and `undefined` becomes null. */
+/** One line. A bigint becomes a string, a session id is in hex, and `undefined` becomes null. */
+export function asJson(value: unknown): string {
+  return JSON.stringify(value, (key, each: unknown) => {
+    if (typeof each !== 'bigint') return each ?? null;
+    return key === 'ephemeralOwner' && each ? `0x${each.toString(16)}` : String(each);
+  });
+}
+
 export function printJson(value: unknown): void {
   // The escapes that `print` adds are JSON's own.
-  print(
-    JSON.stringify(value, (_, each: unknown) =>
-      typeof each === 'bigint' ? String(each) : (each ?? null),
-    ),
-  );
+  print(asJson(value));
 }
 
 type Cell = string | number | bigint | undefined;
@@ -56,7 +85,7 @@ export function printTable(heading: string[], rows: Cell[][]): void {
   );
   const pad = (cell: string, column: number): string =>
     column === heading.length - 1 ? cell : cell.padEnd(widths[column] ?? 0);
-  for (const cells of lines) print(cells.map(pad).join('  '));
+  void printBatch(lines.map((cells) => cells.map(pad).join('  ')));
 }
 
 /** Data that is not UTF-8 shows every byte outside printable ASCII as `\xNN`. */

@@ -1,5 +1,6 @@
-import { InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import { asError, MAX_INT32, normalizePath } from '../lib/support/index.js';
+import { misuse } from './exit.js';
 
 const UNITS_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 
@@ -16,6 +17,14 @@ export function parsePath(text: string): string {
   }
 }
 
+/** For a command that overwrites or deletes: `/app/$UNSET` must not become `/app`. */
+export function refuseEmptyName({ args: [typed = ''] }: Command): void {
+  if (typed === normalizePath(typed)) return;
+  misuse(
+    `${typed} has an empty name, as an unset variable leaves: did you mean ${normalizePath(typed)}?`,
+  );
+}
+
 /** In milliseconds. A bare number is seconds, as for `sleep` and `timeout`. */
 export function parseDuration(text: string): number {
   const [, amount, unit = 's'] =
@@ -29,6 +38,12 @@ export function parseTimeout(text: string): number {
   const ms = parseDuration(text);
   if (ms > 0) return ms;
   throw new InvalidArgumentError('It must be longer than 0.');
+}
+
+/** ZooKeeper's own settings for these are in milliseconds, so 30000 is hardly meant as seconds. */
+export function parseSetupTimeout(text: string): number {
+  if (Number(text) >= 1000) throw new InvalidArgumentError(`Give it a unit, as in ${text}ms.`);
+  return parseTimeout(text);
 }
 
 export function parseCount(text: string): number {

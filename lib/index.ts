@@ -5,7 +5,13 @@ export * from './errors.js';
 export { Hold } from './hold/hold.js';
 export type { HoldKind } from './hold/telemetry.js';
 export type { DeleteOptions, FenceOptions, SetDataOptions, WriteOptions } from './options.js';
-export { type AclEntry, CREATOR_ONLY_ACL, Perms } from './protocol/acl.js';
+export {
+  type AclEntry,
+  CREATOR_ONLY_ACL,
+  digestAclEntry,
+  type Identity,
+  Perms,
+} from './protocol/acl.js';
 export type { Data, Stat, ZNode } from './protocol/node.js';
 export type { TransactionOperation } from './protocol/transaction-types.js';
 export type { ConnectOptions } from './settings.js';

@@ -1,12 +1,13 @@
 import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
-import { type ClusterState, NotEmptyError } from '../../lib/index.js';
-import { mapInBulk, parseConnectString } from '../../lib/support/index.js';
-import { targetOf, wantsJson, withState } from '../connection.js';
-import { Exit, EXIT_CODES, uninterrupted } from '../exit.js';
+import { type ClusterState, NoAuthError, NotEmptyError } from '../../lib/index.js';
+import { ignoring, mapInBulk } from '../../lib/support/index.js';
+import { serversOwnPath, wantsJson, withState } from '../connection.js';
+import { misuse, uninterrupted } from '../exit.js';
 import { noNode, note, print, printJson } from '../output.js';
-import { examples, parsePath } from '../usage.js';
-import { walk } from '../walk.js';
+import { showProgress } from '../progress.js';
+import { scan } from '../scan.js';
+import { examples, parsePath, refuseEmptyName } from '../usage.js';
 
 interface Flags {
   recursive?: boolean;
@@ -21,18 +22,14 @@ export function rm(program: Command): void {
     .description('delete a node; to replace a leader or holder, use resign')
     .argument('<path>', 'the node', parsePath)
     .option('-r, --recursive', 'with all below it, after asking')
-    .option('-f, --force', 'do not ask, and accept a missing node')
+    .option('-f, --force', 'do not ask, and accept a missing or ephemeral node')
     .addHelpText('after', examples('rm /app/level', 'rm -r /app/old', 'rm -rf /app/old'));
   command.action(async (path: string, flags: Flags) => {
-    const { chroot } = parseConnectString(targetOf(command).connectString);
-    if (path === '/' || (path === '/zookeeper' && chroot === '/')) {
-      throw new Exit(EXIT_CODES.usage, `${path} cannot be deleted`);
-    }
-    if (flags.recursive && !flags.force && !(process.stdin.isTTY && process.stderr.isTTY)) {
-      throw new Exit(
-        EXIT_CODES.usage,
-        `There is no terminal to ask on: pass --force to delete ${path} and all below it`,
-      );
+    if (path === '/' || path === serversOwnPath(command)) misuse(`${path} cannot be deleted`);
+    const asks = flags.recursive && !flags.force;
+    if (!asks) refuseEmptyName(command);
+    if (asks && !(process.stdin.isTTY && process.stderr.isTTY)) {
+      misuse(`There is no terminal to ask on: pass --force to delete ${path} and all below it`);
     }
     const deleted = await withState(command, (state) => remove(state, path, flags));
     if (wantsJson(command)) printJson({ path, deleted });
@@ -47,6 +44,12 @@ async function remove(state: ClusterState, path: string, flags: Flags): Promise<
     throw noNode(path);
   }
   if (!flags.recursive) {
+    const node = flags.force ? undefined : await state.getNode(path).catch(ignoring(NoAuthError));
+    if (node?.stat.ephemeralOwner) {
+      throw new Error(
+        `${path} belongs to a running client: use resign for a holder, or pass --force`,
+      );
+    }
     await state.deleteNode(path).catch((error: unknown) => {
       throw error instanceof NotEmptyError
         ? new Error(`${path} has children: pass --recursive`)
@@ -54,21 +57,28 @@ async function remove(state: ClusterState, path: string, flags: Flags): Promise<
     });
     return 1;
   }
-  const levels = await walk(state, path);
-  const total = levels.reduce((sum, level) => sum + level.length, 0);
-  if (!flags.force && !(await confirm(`Delete ${path} and all below it, ${countOf(total)}?`))) {
-    throw new Error('Nothing was deleted');
+  const levels: string[][] = [];
+  let ephemerals = 0;
+  for await (const batch of scan(state, path)) {
+    for (const found of batch) (levels[found.depth] ??= []).push(found.path);
+    ephemerals += batch.filter(({ node }) => node?.stat.ephemeralOwner).length;
   }
-  using progress = showProgress(total);
+  const total = levels.reduce((sum, level) => sum + level.length, 0);
+  if (!flags.force) {
+    if (ephemerals > 0) note(`Running clients own ${countOf(ephemerals)} there.`);
+    const isSure = await confirm(`Delete ${path} and all below it, ${countOf(total)}?`);
+    if (!isSure) throw new Error('Nothing was deleted');
+  }
+  let done = 0;
+  using _progress = showProgress(() => `Deleting: ${done} of ${total}`, { isLogged: true });
   for (const level of levels.reverse()) {
-    await mapInBulk(level, async (branch) => {
-      await state.deleteNode(branch.path).catch((error: unknown) => {
+    await mapInBulk(level, async (each) => {
+      await state.deleteNode(each).catch((error: unknown) => {
         // It has gained children since it was listed.
-        if (error instanceof NotEmptyError)
-          return state.deleteNode(branch.path, { recursive: true });
+        if (error instanceof NotEmptyError) return state.deleteNode(each, { recursive: true });
         throw error;
       });
-      progress.advance();
+      done++;
     });
   }
   return total;
@@ -84,25 +94,4 @@ async function confirm(question: string): Promise<boolean> {
   );
   lines.close();
   return /^y(es)?$/i.test(answer.trim());
-}
-
-/** A terminal gets one line that is rewritten, and a log gets a line every second. */
-function showProgress(total: number): Disposable & { advance(): void } {
-  const { stderr } = process;
-  let done = 0;
-  const show = (): void => {
-    const line = `Deleting: ${done} of ${total}`;
-    stderr.write(stderr.isTTY ? `\r${line}` : `${line}\n`);
-  };
-  const timer = setInterval(show, stderr.isTTY ? 100 : 1000);
-  if (stderr.isTTY) show();
-  return {
-    advance: () => void done++,
-    [Symbol.dispose]: () => {
-      clearInterval(timer);
-      if (!stderr.isTTY) return;
-      show();
-      stderr.write('\n');
-    },
-  };
 }

@@ -68,8 +68,9 @@ async function examine(host: Host, options: Target['options']): Promise<Report> 
 /** Only `srvr` tells the role and the version. It is the one word that servers allow by default. */
 async function askSrvr(
   { name, port }: Host,
-  { tls, connectTimeoutMs }: Target['options'],
+  { tls: readTls, connectTimeoutMs }: Target['options'],
 ): Promise<string> {
+  const tls = readTls?.();
   const address = { host: name, port };
   const servername = tls?.servername ?? (isIP(name) ? undefined : name);
   const socket = tls ? connectTls({ ...tls, ...address, servername }) : connect(address);

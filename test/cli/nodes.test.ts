@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CREATOR_ONLY_ACL } from 'zk-cluster-state';
-import { cli, onTerminal, start } from '../support/command.js';
+import { cli, onTerminal, refused, start } from '../support/command.js';
 import { address, as, connect, connectViaProxy, scratchFolder } from '../support/context.js';
 import { range, text } from '../support/waiting.js';
 
@@ -126,17 +126,67 @@ describe('the command, on nodes', () => {
       [['get', HOSTILE], 2, /a\\u001b.*must start with "\/"/],
       [['stauts'], 2, /unknown command.*Did you mean status/],
       [['ls', '--timeout', 'soon'], 2, /such as 500ms/],
-      [['ls', '-c', ''], 2, /--connect or ZK_CONNECT/],
+      [['ls', '-c', ''], 2, /--connect is empty/],
       [['ls', '--sasl-user', 'ann'], 2, /ZK_SASL_PASSWORD/],
       [['lock', '/l', 'echo', '--json'], 2, /Put -- before the command/],
     ];
-    for (const [args, expectedCode, message] of cases) {
-      const { code, stdout, stderr } = await cli(...args);
+    const runs = cases.map(([args]) => cli(...args));
+    for (const [index, [, expectedCode, message]] of cases.entries()) {
+      const { code, stdout, stderr } = await runs[index];
       assert.match(stderr, message);
       assert.match(stderr, /^zk-cluster-state: [ -~]+\n$/);
       assert.deepEqual([code, stdout], [expectedCode, '']);
     }
     assert.equal(await state.exists('/a/b'), true);
+  });
+
+  it('counts each subtree, the largest first, and says what it could not read', async () => {
+    await Promise.all(range(600).map((n) => state.create(`/t/many/${n % 300}/${n}`, 'x')));
+    await state.create('/t/big', 'é'.repeat(400));
+    await state.create('/t/empty');
+    const [shown, deep] = await Promise.all([cli('du', '/t'), cli('du', '-d', '2', '--json')]);
+    assert.equal(
+      shown.stdout,
+      'NODES  BYTES  PATH\n904    1400   /t\n1      800    /t/big\n901    600    /t/many\n1      0      /t/empty\n',
+    );
+    assert.deepEqual([deep.json.length, deep.json[0]], [5, { path: '/', nodes: 905, bytes: 1400 }]);
+    await (await connect(as('ann'))).create('/t/secret', '', { acl: CREATOR_ONLY_ACL });
+    await refused(cli('du', '/t'), 1, /incomplete: an ACL hides \/t\/secret/);
+  });
+
+  it('finds nodes by name and by data, in which only a glob is special', async () => {
+    const nodes = { 'a/.x.json': 'db1', 'b(1).json': 'a.db1', bxjson: 'db1', 'c.json': 'axdb1' };
+    for (const [name, data] of Object.entries(nodes)) await state.create(`/t/${name}`, data);
+    const runs = await Promise.all([
+      cli('find', '/t', '--name', '*.json'),
+      cli('find', '/t', '--name', '[!ac]([0-9])?json'),
+      cli('find', '--name', '*.json', '--data', 'a.db', '--json'),
+    ]);
+    assert.equal(runs[0].stdout, '/t/b(1).json\n/t/c.json\n/t/a/.x.json\n');
+    assert.deepEqual([runs[1].stdout, runs[2].json.path], ['/t/b(1).json\n', '/t/b(1).json']);
+  });
+
+  it('gives a session id in one form', async () => {
+    await state.create('/l/lock-', '', { mode: 'ephemeral', sequential: true });
+    const runs = await Promise.all([
+      cli('who', '/l', '--json'),
+      cli('get', '/l/lock-0000000000', '--json'),
+      cli('ls', '-l', '/l', '--json'),
+    ]);
+    const [who, get, ls] = runs.map(({ json }) => json);
+    assert.deepEqual(
+      [who.participants[0].sessionId, get.stat.ephemeralOwner, ls[0].stat.ephemeralOwner],
+      Array(3).fill(state.inspect().sessionId),
+    );
+  });
+
+  it('leaves a path in an error as it is', async () => {
+    await refused(cli('get', '/`tls.ca`'), 1, /no node \/`tls\.ca`\n/);
+    await refused(
+      cli('set', '/`tls`', 'x'.repeat(2000), '--max-request-bytes', '1024'),
+      1,
+      /for \/`tls`: .* \(--max-request-bytes\)/,
+    );
   });
 
   describe('rm -r', () => {
@@ -161,7 +211,7 @@ describe('the command, on nodes', () => {
       await state.create('/t/0/0/late');
       rm.child.stdin.write('Yes\n');
       assert.equal((await rm.ended).code, 0);
-      assert.match(rm.stdout, /Deleting: 0 of 25.*Deleting: 25 of 25\s+Deleted 25 nodes/s);
+      assert.match(rm.stdout, /Deleting: 0 of 25.*Deleted 25 nodes/s);
       assert.equal(await state.exists('/t'), false);
     });
 

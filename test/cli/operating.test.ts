@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { Mutex, Partitioner, Semaphore } from 'zk-cluster-state';
+import { ClusterState, Mutex, Partitioner, Semaphore } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { cli, start } from '../support/command.js';
 import {
@@ -18,7 +18,7 @@ import {
 } from '../support/context.js';
 import { useKerberos } from '../support/kerberos.js';
 import { joinLatch, openStorm } from '../support/recipes.js';
-import { record, until } from '../support/waiting.js';
+import { record, until, untilEqual } from '../support/waiting.js';
 
 async function listen(onConnection) {
   const server = createServer(onConnection).listen(0, '127.0.0.1');
@@ -76,6 +76,8 @@ describe('the command, on a cluster', () => {
       (await cli('who', '/shards')).stdout,
       'PARTITION  OWNER\neast       a\nwest       a\n',
     );
+    const held = () => state.inspect().holding.map(({ partition }) => partition);
+    await untilEqual(() => held().sort(), ['east', 'west']);
   });
 
   it('shows machine ids, and does not mark the root with a format', async () => {
@@ -110,7 +112,7 @@ describe('the command, on a cluster', () => {
     assert.match(stdout, /- +no answer within 200 ms\n$/);
   });
 
-  it('reaches a server with TLS and SASL, and names the flag that is missing', async function () {
+  it('reaches a server with TLS and SASL, rereads certificates, and names the flag that is missing', async function () {
     needsRealServer(this);
     const zk = closing(await startZooKeeper({ tls: true, sasl: true }));
     const { tls, sasl } = zk.connectOptions;
@@ -133,8 +135,22 @@ describe('the command, on a cluster', () => {
     assert.match(anonymous.stderr, /pass --tls-cert and --tls-key/);
     assert.deepEqual([wrong.code, wrong.stderr.includes('mistyped')], [1, false]);
 
+    // The certificate is renewed while `watch` runs, and only the new one may read the node.
+    const proxy = closing(await zk.proxy());
+    const watch = start(['watch', '/renewed', ...flags, '-c', proxy.connectString], env);
+    await watch.shows(/synced/);
+    const renewed = zk.issueCertificate({ name: 'renewed' });
+    for (const name of ['cert', 'key']) writeFileSync(join(folder, name), renewed[name]);
+    await proxy.cut();
+    await until(() => watch.stderr.includes('reconnected'));
+    const writer = closing(await ClusterState.connect(zk.connectString, zk.connectOptions));
+    await writer.create('/renewed', 'seen', {
+      acl: [{ scheme: 'x509', id: 'CN=renewed', perms: 1 }],
+    });
+    await watch.shows(/renewed +seen/);
+
     const locked = { type: 'pkcs8', format: 'pem', cipher: 'aes-256-cbc', passphrase: 'sésame' };
-    writeFileSync(join(folder, 'key'), createPrivateKey(tls.key).export(locked));
+    writeFileSync(join(folder, 'key'), createPrivateKey(renewed.key).export(locked));
     writeFileSync(join(folder, 'passphrase'), '\ufeffsésame\r\n');
     const [unlocked, stillLocked] = await Promise.all([
       start(['status', ...flags, '--tls-passphrase-file', join(folder, 'passphrase')], env).ended,

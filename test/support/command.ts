@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { resolve } from 'node:path';
@@ -38,6 +39,21 @@ export function launch([file, ...args], env = {}) {
 export const start = (args: string[], env = {}) => launch([...COMMAND, ...args], env);
 
 export const cli = (...args: string[]) => start(args).ended;
+
+/** Runs it with this on standard input, of which it may read only a part. */
+export function piped(input: string | Buffer, ...args: string[]) {
+  const running = start(args);
+  running.child.stdin.on('error', () => {}).end(input);
+  return running.ended;
+}
+
+/** Asserts the exit code, and that the one line on standard error matches. */
+export async function refused(running, code: number, message: RegExp) {
+  const ended = await running;
+  assert.match(ended.stderr, message);
+  assert.match(ended.stderr, /^zk-cluster-state: .+\n$/);
+  assert.equal(ended.code, code);
+}
 
 /** util-linux's `script` gives it a pseudo-terminal. Both outputs then arrive as `stdout`. */
 export function onTerminal(test, ...args: string[]) {

@@ -1,0 +1,25 @@
+import { asError } from '../lib/support/index.js';
+
+const decoder = new TextDecoder();
+
+export const isBlank = (data: Buffer): boolean => decoder.decode(data).trim() === '';
+
+/** Why the data is no JSON object or array, or `undefined` if it is one. */
+export function findJsonFault(data: Buffer): string | undefined {
+  try {
+    const value: unknown = JSON.parse(decoder.decode(data));
+    return typeof value === 'object' && value ? undefined : 'is no JSON object or array';
+  } catch (error) {
+    return `is not JSON (${asError(error).message})`;
+  }
+}
+
+/** Refuses what a failed pipeline, an unset variable or a slip in an editor leaves behind. */
+export function refuseLikelyMistake(path: string, old: Buffer, data: Buffer): void {
+  const refuse = (problem: string): never => {
+    throw new Error(`${problem}: pass --force to write it`);
+  };
+  if (isBlank(data) && !isBlank(old)) refuse(`${path} has data, and the new data is empty`);
+  const fault = findJsonFault(old) ? undefined : findJsonFault(data);
+  if (fault) refuse(`${path} holds JSON, and the new data ${fault}`);
+}
