@@ -21,6 +21,7 @@ import { watch } from './commands/watch.js';
 import { who } from './commands/who.js';
 import { addConnectionOptions, SECRETS_HELP } from './connection.js';
 import { Exit, EXIT_CODES, listenForInterruptions } from './exit.js';
+import { watchdog } from './lock/watchdog.js';
 import { complain } from './output.js';
 import { refuseSlips } from './slips.js';
 import { examples } from './usage.js';
@@ -51,7 +52,7 @@ const program = new Command('zk-cluster-state')
 const commands = [
   ...[status, ls, tree, du, find, get, watch],
   ...[set, edit, rm, acl, exportTree, importTree],
-  ...[who, resign, lock, ids, storm],
+  ...[who, resign, lock, watchdog, ids, storm],
 ];
 for (const add of commands) add(program);
 addConnectionOptions(program);

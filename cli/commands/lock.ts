@@ -1,20 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Command, Option } from 'commander';
-import type { ClusterState, Hold } from '../../lib/index.js';
-import { DRAIN_MS, MAX_INT32, onEnd } from '../../lib/support/index.js';
+import { type ClusterState, type Hold, NoAuthError } from '../../lib/index.js';
+import { DRAIN_MS, ignoring, MAX_INT32 } from '../../lib/support/index.js';
 import type { Lock } from '../../recipes/locks/lock.js';
 import { Mutex } from '../../recipes/locks/mutex.js';
 import { ReadWriteLock } from '../../recipes/locks/read-write-lock.js';
 import { Semaphore } from '../../recipes/locks/semaphore.js';
 import { LockTimeoutError } from '../../recipes/tickets/errors.js';
+import { inArrivalOrder } from '../../recipes/tickets/line.js';
 import { connect } from '../connection.js';
-import { Exit, EXIT_CODES, uninterrupted } from '../exit.js';
-import { Job } from '../job.js';
+import { Exit, EXIT_CODES, misuse, uninterrupted } from '../exit.js';
+import { GuardedCommand } from '../lock/guarded-command.js';
 import { describeError } from '../output.js';
 import { examples, parseCount, parseDuration, parsePath } from '../usage.js';
-
-/** A lease lapses a fifth of the session timeout before the session can expire. This is half of that. */
-const KILL_SHARE = 1 / 10;
 
 interface Flags {
   wait?: number;
@@ -59,13 +57,18 @@ export function lock(program: Command): void {
   command.action(async (path: string, words: string[], flags: Flags) => {
     // Otherwise some of the command's own options have been taken for ours.
     if (!isDeepStrictEqual(process.argv.slice(-words.length), words)) {
-      throw new Exit(EXIT_CODES.usage, 'Put -- before the command, and our options before that');
+      misuse('Put -- before the command, and our options before that');
     }
+    using guarded = new GuardedCommand();
     await using state = await connect(command, true);
+    await Promise.all([refuseOtherKind(state, path, flags), guarded.ready]);
     const options = { timeoutMs: flags.wait, signal: uninterrupted.signal };
     let held: Hold | undefined;
     process.exitCode = await lockOf(state, path, flags)
-      .run((hold) => runCommand((held = hold), words, flags.drain), options)
+      .run((hold) => {
+        uninterrupted.throwIfOver();
+        return guarded.run((held = hold), words, flags.drain);
+      }, options)
       .catch((error: unknown) => {
         if (held?.wasCutShort) throw new Exit(EXIT_CODES.lockLost, describeError(held.term.reason));
         if (!(error instanceof LockTimeoutError)) throw error;
@@ -76,25 +79,18 @@ export function lock(program: Command): void {
 
 function lockOf(state: ClusterState, path: string, flags: Flags): Lock {
   const { id, read, write, permits, kazoo } = flags;
-  // The node must outlast the command, whose time to drain is kept by `runCommand`.
+  // The node must outlast the command, whose time to drain is kept by the watchdog.
   const options = { id, drainMs: MAX_INT32 };
   if (permits !== undefined) return new Semaphore(state, path, { ...options, permits });
   if (read || write) return new ReadWriteLock(state, path, options)[read ? 'read' : 'write'];
   return new Mutex(state, path, { ...options, naming: kazoo ? 'kazoo' : 'curator' });
 }
 
-async function runCommand(hold: Hold, words: string[], drainMs: number): Promise<number> {
-  uninterrupted.throwIfOver();
-  const { node } = hold.term;
-  const { lease, timeoutMs } = node.session;
-  const job = new Job(words, { ...process.env, ZK_FENCING_TOKEN: String(hold.token) });
-  const killSoon = (): void => job.killAfter(timeoutMs * KILL_SHARE);
-  // These go on after a request to resign has ended the hold, and cut the drain short.
-  const stopGuarding = [lease.hold(killSoon), node.presence.onEnd(killSoon)];
-  onEnd([hold.signal], () => {
-    job.send('SIGTERM');
-    if (node.isAskedToResign) job.killAfter(drainMs);
-    else killSoon();
-  });
-  return job.ended(drainMs).finally(() => stopGuarding.forEach((stop) => stop()));
+/** A semaphore and a lock on one path would not see each other. */
+async function refuseOtherKind(state: ClusterState, path: string, flags: Flags): Promise<void> {
+  const names = (await state.getChildren(path).catch(ignoring(NoAuthError))) ?? [];
+  if (flags.permits === undefined) {
+    if (names.includes('leases') && names.includes('locks'))
+      misuse(`${path} is a semaphore: pass --permits`);
+  } else if (inArrivalOrder(names).length > 0) misuse(`${path} is a lock: leave out --permits`);
 }

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { Mutex, ReadWriteLock, requestResignation } from 'zk-cluster-state';
-import { cli, onTerminal, start } from '../support/command.js';
+import { cli, onTerminal, refused, start } from '../support/command.js';
 import { address, afterTest, connect, connectViaProxy, scratchFolder } from '../support/context.js';
 import { isRunning } from '../support/processes.js';
 import { faultLasts, quiesce, track, until } from '../support/waiting.js';
@@ -125,6 +125,34 @@ describe('the command lock', () => {
     await requestResignation(state, '/lock');
     // The grandchild shares the output, which closes only when it too has gone.
     assert.equal((await wrapper.ended).code, 76);
+  });
+
+  for (const signal of ['SIGKILL', 'SIGSTOP']) {
+    it(`ends the command before anybody else holds, after ${signal} to the wrapper`, async () => {
+      const wrapper = start(['lock', '/lock', '--session-timeout', '2s', '--', ...STUBBORN]);
+      const pid = await pidOf(wrapper);
+      // Node closes a child's input when the child exits, which would end the command too.
+      wrapper.child.stdin.destroy = () => {};
+      wrapper.child.kill(signal);
+      await mutex.acquire();
+      assert.equal(isRunning(pid), false);
+      wrapper.child.kill('SIGCONT');
+      const { code, stdout } = await wrapper.ended;
+      assert.deepEqual(
+        [code, stdout.match(/SIGTERM/g)],
+        [signal === 'SIGSTOP' ? 76 : null, ['SIGTERM']],
+      );
+    });
+  }
+
+  it('kills the command if its watchdog is killed', async () => {
+    const script = 'read go; kill -9 $PPID; exec sleep 100';
+    const wrapper = start(['lock', '/lock', '--', 'sh', '-c', `echo running; ${script}`]);
+    await wrapper.shows(/running/);
+    await quiesce(state);
+    wrapper.child.stdin.write('\n');
+    // The command shares the output, which closes only when it has gone.
+    await refused(wrapper.ended, 137, /watchdog got SIGKILL/);
   });
 
   for (const isDraining of [false, true]) {

@@ -1,51 +1,60 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { sleep } from '../lib/support/index.js';
-import { Exit, EXIT_CODES, exitCodeOf } from './exit.js';
+import { sleep } from '../../lib/support/index.js';
+import { Exit, EXIT_CODES, exitCodeOf } from '../exit.js';
 
-const HAS_GROUPS = process.platform !== 'win32';
+export const HAS_GROUPS = process.platform !== 'win32';
 const STOP_SIGNALS: NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'];
 const OTHER_SIGNALS: NodeJS.Signals[] = HAS_GROUPS ? ['SIGUSR1', 'SIGUSR2', 'SIGWINCH'] : [];
+export const PASSED_SIGNALS = [...STOP_SIGNALS, ...OTHER_SIGNALS];
 const POLL_MS = 20;
 
-/**
- * A command in a process group of its own, so that ending it also ends what it has started. It gets
- * the signals that this process gets.
- */
+/** Tells whether any process of the group got it. Signal 0 only asks that. */
+export function signalGroup(leader: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    return process.kill(HAS_GROUPS ? -leader : leader, signal);
+  } catch {
+    return false;
+  }
+}
+
+/** A command in a process group of its own, so that ending it also ends what it has started. */
 export class Job {
   readonly #child: ChildProcess;
   readonly #timers: NodeJS.Timeout[] = [];
   #wasToldToStop = false;
+  #isStopping = false;
   #wasKilled = false;
   #hasEnded = false;
 
   constructor([file = '', ...args]: string[], env: NodeJS.ProcessEnv) {
-    for (const signal of [...STOP_SIGNALS, ...OTHER_SIGNALS])
-      process.on(signal, () => this.send(signal));
-    // Ctrl-Z would stop only this process, and the command would run on while its lock lapsed.
-    if (HAS_GROUPS) process.on('SIGTSTP', () => {});
     this.#child = spawn(file, args, { env, stdio: 'inherit', detached: HAS_GROUPS });
   }
 
-  /** Tells whether any process got it. Signal 0 only asks that. */
+  get pid(): number | undefined {
+    return this.#child.pid;
+  }
+
   send(signal: NodeJS.Signals | 0): boolean {
     const { pid } = this.#child;
     if (pid === undefined || this.#hasEnded) return false;
     this.#wasToldToStop ||= signal !== 0 && STOP_SIGNALS.includes(signal);
-    try {
-      return process.kill(HAS_GROUPS ? -pid : pid, signal);
-    } catch {
-      return false;
-    }
+    return signalGroup(pid, signal);
   }
 
-  /** Of several deadlines, the earliest counts. */
-  killAfter(delayMs: number): void {
+  /** Sends SIGTERM the first time, and SIGKILL at the earliest of the deadlines given. */
+  stop(killAfterMs: number): void {
+    if (!this.#isStopping) this.send('SIGTERM');
+    this.#isStopping = true;
+    this.#killAfter(killAfterMs);
+  }
+
+  #killAfter(delayMs: number): void {
     const kill = (): void => {
       this.send('SIGKILL');
       this.#wasKilled = true;
     };
-    if (!this.#hasEnded) this.#timers.push(setTimeout(kill, delayMs));
+    if (!this.#hasEnded) this.#timers.push(setTimeout(kill, Math.max(delayMs, 0)));
   }
 
   /**
@@ -55,7 +64,7 @@ export class Job {
   async ended(drainMs: number): Promise<number> {
     try {
       const [code, signal] = (await once(this.#child, 'exit')) as [number | null, NodeJS.Signals];
-      this.killAfter(drainMs);
+      this.#killAfter(drainMs);
       while (this.#wasToldToStop && !this.#wasKilled && this.send(0)) await sleep(POLL_MS);
       return code ?? exitCodeOf(signal);
     } catch (error) {
