@@ -83,6 +83,10 @@ export type Report =
   | Held
   | Work
   | Close
+  /** The client said that the ensemble cannot expire this session before then. */
+  | { type: 'lease'; session: string; until: number }
+  /** A watch has told what cannot follow from what it told before. */
+  | { type: 'misleading watch'; message: string }
   /** A lock's `run` resolved. */
   | { type: 'ran'; resource: string; token: string }
   /** A `start` rejected with the reason of another caller's signal. */
@@ -190,6 +194,8 @@ export interface History {
   to: number;
   entries: Entry[];
   faults: Fault[];
+  /** When the ensemble ended each session that it has expired. Only the simulation knows. */
+  expiredAt?: Record<string, number>;
   ending: Ending;
   stored: Stored;
 }

@@ -59,7 +59,9 @@ export class Schedule {
     const { sessionTimeoutMs } = this.plan;
     const strike = random.pick(this.#lots).aim(random);
     if (this.#active.has(strike.lane)) return false;
-    const durationMs = Math.round(random.pick(LENGTHS) * sessionTimeoutMs);
+    const durationMs = Math.round(
+      random.pick(LENGTHS) * (0.8 + 0.4 * random.fraction()) * sessionTimeoutMs,
+    );
     const running = strike.run({ durationMs, sessionTimeoutMs, random }, this.#record);
     this.#active.set(strike.lane, running);
     // A fault that could not be injected stays, and fails the run at its end.

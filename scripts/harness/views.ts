@@ -25,12 +25,12 @@ export function watchView(workload: Workload): View {
   const { state, storm, plan, layer, recorder } = workload;
   const view = emptyView();
   const has = (name: string): boolean => plan.workloads.includes(name);
-  const trouble = (message: string): void => recorder.write({ type: 'trouble', message });
+  const complain = (message: string): void => recorder.write({ type: 'misleading watch', message });
   const follow = <T>(watch$: Observable<T>, next: (value: T) => unknown): unknown =>
     watch$.subscribe({
       next,
-      error: (error) => trouble(`saw a watch fail: ${String(error)}`),
-      complete: () => layer.isClosing || trouble('saw a watch end'),
+      error: (error) => complain(`saw a watch fail: ${String(error)}`),
+      complete: () => layer.isClosing || complain('saw a watch end'),
     });
 
   async function cacheAccounts(): Promise<void> {
@@ -47,14 +47,18 @@ export function watchView(workload: Workload): View {
       const before = view.setting;
       view.setting = data?.toString();
       if (before && !(Number(view.setting) > Number(before))) {
-        trouble(`saw a watch go from ${before} to ${view.setting}`);
+        complain(`saw a watch go from ${before} to ${view.setting}`);
       }
     });
   }
   if (has('tree')) {
     follow(state.watchTree('/tree'), (event) => {
-      if (event.type === 'removed') delete view.tree[event.path];
-      else if (event.type !== 'synced') view.tree[event.path] = event.data.toString();
+      if (event.type === 'synced') return;
+      const { type, path } = event;
+      if ((type === 'added') === path in view.tree)
+        complain(`was told out of turn that ${path} was ${type}`);
+      if (type === 'removed') delete view.tree[path];
+      else view.tree[path] = event.data.toString();
     });
   }
   if (has('presence')) {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { ClusterState, StormClusterState, UnlistedNodeError } from '../../index.js';
 import { ignoreExpected, isExpectedReport } from './errors.js';
-import type { FinalReport, View } from './history.js';
+import { type FinalReport, now, type View } from './history.js';
 import type { Host } from './host.js';
 import { ROOT } from './paths.js';
 import type { Plan } from './plan.js';
@@ -19,6 +19,7 @@ export type Command = 'abort' | 'resign' | 'close recipe' | 'close layer' | 'clo
 export class Worker {
   readonly recorder: Recorder;
   readonly started: Promise<{ workload: Workload; view: View }>;
+  readonly #clients: ClusterState[] = [];
   #workload: Workload | undefined;
 
   constructor(
@@ -35,6 +36,16 @@ export class Worker {
     if (error instanceof UnlistedNodeError)
       recorder.write({ type: 'unlisted', path: error.path ?? '' });
     else if (!isExpectedReport(error)) recorder.write({ type: 'trouble', message: inspect(error) });
+  };
+
+  /** Records until when each lease runs. That matters most just before its renewals stop. */
+  readonly recordLeases = (): void => {
+    for (const client of this.#clients) {
+      const at = now();
+      const { sessionId: session, leaseLeftMs } = client.inspect();
+      if (session && leaseLeftMs > 0)
+        this.recorder.write({ type: 'lease', session, until: at + leaseLeftMs });
+    }
   };
 
   /** Resolves false if there was nothing to do it to. */
@@ -88,7 +99,9 @@ export class Worker {
     const { connectString, driver } = this.host;
     const options = { sessionTimeoutMs, operationTimeoutMs, retry: { retries }, driver };
     const state = await untilItWorks(() => ClusterState.connect(connectString, options));
+    this.#clients.push(state);
     state.errors$.subscribe(this.onError);
+    state.connection$.subscribe(this.recordLeases);
     return state;
   }
 }

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { checkCoverage } from '../harness/checker/coverage.js';
+import { RULES } from '../harness/checker/index.js';
 import { rulesLeftOff } from '../harness/not-yet-on.js';
 import { wholeNumber } from '../harness/options.js';
 import { listFindings } from '../harness/summary.js';
@@ -18,7 +19,9 @@ const OPTIONS = {
   print: { type: 'boolean' },
   'keep-going': { type: 'boolean' },
   rules: { type: 'string' },
+  only: { type: 'string' },
   workloads: { type: 'string' },
+  plant: { type: 'string' },
 } as const;
 
 type Values = ReturnType<typeof parseArgs<{ options: typeof OPTIONS }>>['values'];
@@ -27,7 +30,7 @@ type Values = ReturnType<typeof parseArgs<{ options: typeof OPTIONS }>>['values'
 export async function runCommand(args: string[]): Promise<number> {
   let run;
   try {
-    run = prepare(parseArgs({ args, options: OPTIONS }).values);
+    run = await prepare(parseArgs({ args, options: OPTIONS }).values);
   } catch (error) {
     console.error((error as Error).message);
     return 2;
@@ -35,25 +38,35 @@ export async function runCommand(args: string[]): Promise<number> {
   return (await run()) ? 0 : 1;
 }
 
-function prepare(given: Values): () => Promise<boolean> {
+async function prepare(given: Values): Promise<() => boolean | Promise<boolean>> {
+  if (given.plant !== undefined) {
+    const { bugsNamed, huntPlantedBugs } = await import('./planted/hunt.js');
+    const names = bugsNamed(given.plant);
+    return () => huntPlantedBugs(names);
+  }
   const values = { ...(given.ci && CI), ...given };
   const firstSeed = wholeNumber('--seed', values.seed ?? String(randomInt(1e9)), 0);
   const isOneSeed = values.seed !== undefined && values.faults === undefined;
   const faults = isOneSeed ? 0 : wholeNumber('--faults', values.faults ?? DEFAULT_FAULTS, 1);
   const search = new Search({
     rulesOff: rulesLeftOff(values.rules),
-    workloads: workloadsIn(values.workloads),
+    workloads: namesIn('--workloads', values.workloads, Object.keys(WORKLOADS)),
+    only: namesIn('--only', values.only, RULES),
   });
   // Stack traces are slow, and only a replay needs them.
   Error.stackTraceLimit = isOneSeed ? 20 : 0;
   return () => searchFrom(firstSeed, faults, search, values);
 }
 
-function workloadsIn(list: string | undefined): string[] | undefined {
-  const [names, known] = [list?.split(','), Object.keys(WORKLOADS)];
+function namesIn(
+  option: string,
+  list: string | undefined,
+  known: readonly string[],
+): string[] | undefined {
+  const names = list?.split(',');
   const unknown = names?.find((name) => !known.includes(name));
   if (unknown === undefined) return names && [...new Set(names)];
-  throw new Error(`--workloads takes some of ${known.join(', ')}, not '${unknown}'`);
+  throw new Error(`${option} takes some of ${known.join(', ')}, not '${unknown}'`);
 }
 
 async function searchFrom(
@@ -62,7 +75,7 @@ async function searchFrom(
   search: Search,
   values: Values,
 ): Promise<boolean> {
-  const choices = (['rules', 'workloads'] as const).flatMap((name) =>
+  const choices = (['rules', 'only', 'workloads'] as const).flatMap((name) =>
     values[name] ? ` --${name} '${values[name]}'` : [],
   );
   let [failures, notices] = [0, 0];

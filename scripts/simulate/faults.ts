@@ -79,6 +79,7 @@ export function sourcesOf(
 function atSomeMoment(inject: Injector<SimulatedWorker>): Injector<SimulatedWorker> {
   return async (worker, draw) => {
     if (draw.random.oneIn(2)) await worker.someMoment(draw.sessionTimeoutMs / 4);
+    await worker.recordLeases();
     return inject(worker, draw);
   };
 }

@@ -21,6 +21,8 @@ export interface Scenario {
 export interface Choices {
   readonly rulesOff: readonly string[];
   readonly workloads?: readonly string[];
+  /** The only rules that can fail a seed, whether they are on or off. The history stays the same. */
+  readonly only?: readonly string[];
 }
 
 /** Few workloads and some of the faults at a time reach corners that all of them together hide. */

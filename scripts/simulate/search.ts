@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { sightings } from '../harness/checker/coverage.js';
-import { check } from '../harness/checker/index.js';
+import { check, ruleOf } from '../harness/checker/index.js';
 import { Summary } from '../harness/summary.js';
 import { type Choices, drawScenario } from './scenario.js';
 import { simulate } from './simulation.js';
@@ -37,6 +37,12 @@ export class Search {
     this.faults += history.faults.length;
     this.summary.add(history, tolerated);
     for (const sighting of sightings(history)) this.seen.add(sighting);
-    return { violations, transcript: () => transcribe(scenario, simulated) };
+    const { only } = this.choices;
+    return {
+      violations: only
+        ? [...violations, ...tolerated].filter((each) => only.includes(ruleOf(each)))
+        : violations,
+      transcript: () => transcribe(scenario, simulated),
+    };
   }
 }

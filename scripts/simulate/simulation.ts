@@ -37,7 +37,16 @@ export async function simulate(scenario: Scenario): Promise<Simulated> {
     }
     const schedule = new Schedule(plan, sourcesOf(scenario, ensemble, workers, operator));
     const signal = AbortSignal.timeout(durationMs);
-    return runTrial({ plan, connectString, ensemble, workers, schedule, meanGapMs, signal });
+    const history = await runTrial({
+      plan,
+      connectString,
+      ensemble,
+      workers,
+      schedule,
+      meanGapMs,
+      signal,
+    });
+    return { ...history, expiredAt: ensemble.log.expiries() };
   }
 
   // The faults, the operator and the final reading have a process of their own, which never fails.

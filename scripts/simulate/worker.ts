@@ -108,6 +108,12 @@ export class SimulatedWorker implements WorkerHandle {
     });
   }
 
+  async recordLeases(): Promise<void> {
+    await this.#wait(1, ({ process, worker }, resolve) =>
+      process.interrupt(() => resolve(worker.recordLeases())),
+    );
+  }
+
   async command(command: Command): Promise<boolean> {
     const life = this.#life;
     const hasHit = (await this.#ask(command, (worker) => worker.obey(command))) === true;

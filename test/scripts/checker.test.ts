@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { SnowflakeLayout } from 'zk-cluster-state';
 import { checkCoverage, sightings } from '../../dist/scripts/harness/checker/coverage.js';
-import { check } from '../../dist/scripts/harness/checker/index.js';
+import { check, ruleOf, RULES } from '../../dist/scripts/harness/checker/index.js';
 import { NOT_YET_ON, rulesLeftOff } from '../../dist/scripts/harness/not-yet-on.js';
 import { INSTANCES, LEADER, SHARDS } from '../../dist/scripts/harness/paths.js';
 import { workloadsOf } from '../../dist/scripts/harness/workloads/index.js';
@@ -298,6 +298,17 @@ describe('the checker', () => {
       findingsOf(history).join(),
       /^fence: leader-21 \(token 1\) at zxid 21 landed after/,
     );
+  });
+
+  it('finds a session that expires within its lease, unless that was forced', () => {
+    const history = soundHistory();
+    history.entries.push({ type: 'lease', process: 'a', session: 'sx', until: 500 });
+    history.expiredAt = { sx: 501 };
+    assert.deepEqual(findingsOf(history), []);
+    history.expiredAt = { sx: 499 };
+    assert.match(findingsOf(history).join(), /^lease: sx of a expired at 499/);
+    history.faults.push({ kind: 'expire', from: 498, to: 500, expired: ['sx'] });
+    assert.deepEqual(findingsOf(history), []);
   });
 
   it('blames a lapse in a drain on the client only if no fault was near', () => {
@@ -618,6 +629,11 @@ describe('the checker', () => {
       /^bystander: item p/,
     ],
     ['a false report of a lost listing', add({ type: 'unlisted', path: '/a/b' }), /^false alarm/],
+    [
+      'a watch that misleads',
+      add({ type: 'misleading watch', process: 'a', message: 'x' }),
+      /^watch: a x/,
+    ],
     ['a crash', add({ type: 'trouble', process: 'a', message: 'crashed: SIGABRT' }), /SIGABRT/],
     ['a spin', worker({ idleCpuShare: 1 }), /^spin/],
     ['a deaf socket', worker({ deafSockets: 1 }), /^socket/],
@@ -684,6 +700,7 @@ describe('the checker', () => {
       const findings = findingsOf(history);
       assert.equal(findings.length, 1, findings.join('\n'));
       assert.match(findings[0], finding);
+      assert.ok([...RULES, 'no progress'].includes(ruleOf(findings[0])));
     });
   }
 });

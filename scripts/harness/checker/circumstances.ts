@@ -27,7 +27,7 @@ export class Circumstances {
   }
 
   /** When its session was ended or its node deleted from outside, which no holder can foresee. */
-  forcedAt({ session, token }: { session: string; token: string }): number {
+  forcedAt({ session, token = '' }: { session: string; token?: string }): number {
     return Math.min(...[session, token].map((key) => this.#forcedAt.get(key) ?? Infinity));
   }
 

@@ -14,6 +14,7 @@ export function* checkHealth({ plan, entries, faults, ending }: History): Genera
     ) {
       yield `false alarm: ${entry.process} took ${entry.path} for unlisted`;
     }
+    if (entry.type === 'misleading watch') yield `watch: ${entry.process} ${entry.message}`;
     if (entry.type === 'trouble') yield `trouble: ${entry.process} ${entry.message}`;
   }
   for (const { process, idleCpuShare = 0, deafSockets = 0 } of ending.workers) {

@@ -1,4 +1,4 @@
-import { type EntryOf, groupBy, type History, termsOf } from '../history.js';
+import { entriesOf, type EntryOf, groupBy, type History, termsOf } from '../history.js';
 import type { Circumstances } from './circumstances.js';
 
 type Term = EntryOf<'held'>;
@@ -29,5 +29,17 @@ export function* checkHolders({ plan, entries }: History, at: Circumstances): Ge
       }
       if (!term.shared) newest = term;
     }
+  }
+}
+
+/** No session expires while its lease runs, whether or not anybody is there to take over. */
+export function* checkLeases(
+  { entries, expiredAt = {} }: History,
+  at: Circumstances,
+): Generator<string> {
+  for (const { process, session, until } of entriesOf(entries, 'lease')) {
+    const end = expiredAt[session] ?? Infinity;
+    if (end >= until || at.forcedAt({ session }) <= end) continue;
+    yield `lease: ${session} of ${process} expired at ${end}, with a lease until ${until}`;
   }
 }

@@ -1,4 +1,4 @@
-import type { History } from '../history.js';
+import { type History, WRITE_KINDS } from '../history.js';
 import { checkBarriers } from './barriers.js';
 import { Circumstances } from './circumstances.js';
 import { checkCompletion } from './completion.js';
@@ -6,7 +6,7 @@ import { checkCallers, checkDrains } from './drains.js';
 import { checkEnding } from './ending.js';
 import { checkFences } from './fences.js';
 import { checkHealth } from './health.js';
-import { checkHolders } from './holders.js';
+import { checkHolders, checkLeases } from './holders.js';
 import { checkIds } from './ids.js';
 import { checkQueue } from './queue.js';
 import { checkCounts, checkTotals } from './records.js';
@@ -16,6 +16,7 @@ import { checkWrites } from './writes.js';
 
 const CHECKS = [
   checkHolders,
+  checkLeases,
   checkFences,
   checkIds,
   checkWrites,
@@ -30,6 +31,27 @@ const CHECKS = [
   checkCallers,
   checkEnding,
   checkHealth,
+];
+
+/** What a finding can start with. */
+export const RULES: readonly string[] = [
+  ...[
+    'overlap',
+    'token',
+    'lease',
+    'fence',
+    'id',
+    ...WRITE_KINDS,
+    'total',
+    'count',
+    'barrier',
+    'run once',
+  ],
+  ...['queue', 'hasty retry', 'early redelivery', 'bystander'],
+  ...['cut short', 'threw', 'early successor', 'early abort', 'late start', 'refused in drain'],
+  ...['unrenewed drain', 'early close', 'slow close', 'failed close', 'shared signal', 'odd throw'],
+  ...['ending', 'watch', 'missing', 'kept node', 'orphan'],
+  ...['trouble', 'false alarm', 'spin', 'socket', 'leak'],
 ];
 
 export interface Verdict {

@@ -13,6 +13,24 @@ export class Log {
     }
   }
 
+  /** When each session was closed by a leader, and not by its client. */
+  expiries(): Record<string, number> {
+    return Object.fromEntries(
+      this.entries.flatMap(
+        ({
+          at,
+          transaction: {
+            changes: [change],
+            submission,
+          },
+        }) =>
+          change?.type === 'closeSession' && !submission
+            ? [[`0x${change.sessionId.toString(16)}`, at]]
+            : [],
+      ),
+    );
+  }
+
   /**
    * ZooKeeper 3.8.5, 3.9.4 and later can lose a child from the listing of a directory that was deleted
    * and made again, when they replay that over a snapshot which already has the child. This assumes

@@ -1,0 +1,147 @@
+/** The first text must occur exactly once in `lib/` and `recipes/`. The second takes its place. */
+export type Edit = readonly [find: string, replacement: string];
+
+export interface PlantedBug {
+  readonly edits: readonly Edit[];
+  /** One of these rules must catch it. A bug that only crashes the client proves nothing. */
+  readonly breaks: readonly string[];
+}
+
+const TWO_HOLDERS = ['overlap', 'token'];
+
+/** Mistakes that the client could have, and that the simulation must find. */
+export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
+  // The lease
+  'lease-outlasts-session': {
+    edits: [['const LEASE_SHARE = 0.8;', 'const LEASE_SHARE = 1.3;']],
+    breaks: ['lease'],
+  },
+  'reads-renew-lease': {
+    edits: [
+      ['if (!byQuorum) return;', ''],
+      ['lease.isWanted ? QUORUM_WRITE : PING', 'PING'],
+    ],
+    breaks: ['lease', ...TWO_HOLDERS],
+  },
+  'lease-waits-for-timer': {
+    edits: [['super([node], () => session.lease.check());', 'super([node]);']],
+    breaks: TWO_HOLDERS,
+  },
+  'lease-ignores-wall-clock': {
+    edits: [[', wall - this.#confirmed.wall)', ')']],
+    breaks: TWO_HOLDERS,
+  },
+
+  // Fences
+  'fence-checks-nothing': {
+    edits: [['return nodes.#nodes.map(', 'return [].map(']],
+    breaks: ['fence'],
+  },
+  'fence-ignores-versions': {
+    edits: [
+      [
+        '.map(({ path, version = ANY_VERSION }) =>',
+        '.map(({ path }, _, __, version = ANY_VERSION) =>',
+      ],
+    ],
+    breaks: ['fence'],
+  },
+
+  // Lost replies
+  'lost-write-is-repeated': {
+    edits: [
+      [
+        'const isUnapplied = findings.some(',
+        "const isUnapplied = writes.some(({ type }) => type === 'setData') || findings.some(",
+      ],
+    ],
+    breaks: ['update', 'transfer', 'fenced write'],
+  },
+  'lost-ticket-is-not-found': {
+    edits: [["return connection.request({ type: 'getEphemerals', path });", 'return [];']],
+    breaks: ['orphan'],
+  },
+  'unknown-outcome-is-refusal': {
+    edits: [['this.#writesPerhapsApplied === 0) return cause;', 'true) return cause;']],
+    breaks: ['update', 'transfer', 'fenced write', 'queue', 'count'],
+  },
+
+  // Watches
+  'node-watch-dies-with-connection': {
+    edits: [
+      [
+        "if (notice === 'recheck') this.#recheck();",
+        "if (notice === 'rearm') this.#isReading = true;\nif (notice === 'recheck') this.#recheck();",
+      ],
+    ],
+    breaks: ['watch'],
+  },
+  'tree-forgets-descendants': {
+    edits: [['this.#retract(child);', '']],
+    breaks: ['watch'],
+  },
+
+  // The queue
+  'put-ignores-receipt': {
+    edits: [
+      [
+        'isAdded = await state.exists(receipt, { signal })',
+        'operations.shift();\nawait state.exists(receipt, { signal })',
+      ],
+    ],
+    breaks: ['queue'],
+  },
+  'unlock-hits-successor': {
+    edits: [['if (lock && lock.czxid === this.token)', 'if (lock)']],
+    breaks: TWO_HOLDERS,
+  },
+  'stale-ack-passes': {
+    edits: [
+      [
+        'if (this.#settling) return Promise.reject(this.#fenced(this.reason));',
+        'if (this.#settling) return Promise.resolve();',
+      ],
+    ],
+    breaks: ['queue'],
+  },
+
+  // Machine ids
+  'machine-id-ignores-floor': {
+    edits: [['new Stamper(layout, id, floor)', 'new Stamper(layout, id, 0)']],
+    breaks: ['id'],
+  },
+  'machine-id-outruns-reservation': {
+    edits: [['if (timestamp > this.reservedUntil) return undefined;', '']],
+    breaks: ['id'],
+  },
+
+  // Directories, as release 0.2.0 had them
+  'lock-directories-are-containers': {
+    edits: [
+      [
+        "containerParents: Number(checkFlag('removeWhenEmpty', options.removeWhenEmpty)),\n    resignsOn",
+        'containerParents: 1,\n    resignsOn',
+      ],
+    ],
+    breaks: [...TWO_HOLDERS, 'fence'],
+  },
+
+  // Running work
+  'stopped-work-is-complete': {
+    edits: [['if (hold.wasCutShort) throw term.reason;', '']],
+    breaks: ['cut short'],
+  },
+  'close-does-not-drain': {
+    edits: [['while (scope?.isBusy) await scope.drained();', '']],
+    breaks: ['early successor'],
+  },
+  'drain-lets-lease-lapse': {
+    edits: [
+      [
+        'this.token = token;\n    presence.onEnd(',
+        'this.token = token;\nthis.onEnd(() => session.lease.unwant(this));\npresence.onEnd(',
+      ],
+    ],
+    breaks: ['unrenewed drain'],
+  },
+};
