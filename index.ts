@@ -125,7 +125,10 @@ export type { Blobs } from './recipes/storm/blobs.js';
 export { type Codec, codecs } from './recipes/collections/codecs.js';
 export { Collection } from './recipes/collections/collection.js';
 export type { CollectionOptions, RecordOptions } from './recipes/collections/collection.js';
-export type { CollectionCache } from './recipes/collections/collection-cache.js';
+export type {
+  CollectionCache,
+  CollectionCacheOptions,
+} from './recipes/collections/collection-cache.js';
 export type { Transaction } from './recipes/collections/transaction.js';
 export type { Versioned } from './recipes/collections/collection-reader.js';
 export type { ComponentErrors, ErrorReport } from './recipes/storm/component-errors.js';
@@ -177,8 +180,18 @@ export { readPartitionOwners } from './recipes/work/partitions/owners.js';
 export { partitionFor } from './recipes/work/partitions/partition-list.js';
 export type { Partitions } from './recipes/work/partitions/partition-list.js';
 export { WorkQueue } from './recipes/work/queue/work-queue.js';
-export type { DeadLetter, WorkQueueOptions } from './recipes/work/queue/work-queue.js';
-export type { NackOptions, WorkItem } from './recipes/work/queue/claim.js';
+export type { InputOf, PutOptions, WorkQueueOptions } from './recipes/work/queue/work-queue.js';
+export type { NackOptions, WorkItem } from './recipes/work/queue/work-item.js';
+export type { DeadLetter } from './recipes/work/queue/dead-letters.js';
+export type { HeldItem, QueueMessage, QueueStats } from './recipes/work/queue/stats.js';
+export type { Backoff } from './recipes/support/backoff.js';
+export type { RunMessage } from './recipes/work/outcomes.js';
+export { Schedule } from './recipes/work/schedule/schedule.js';
+export type { ScheduledRun, ScheduleOptions } from './recipes/work/schedule/schedule.js';
+export type { CatchUp, HistoryEntry } from './recipes/work/schedule/ledger.js';
+export { readSchedule, triggerSchedule } from './recipes/work/schedule/store.js';
+export type { ScheduleMessage, ScheduleStatus } from './recipes/work/schedule/store.js';
+export type { Timing } from './recipes/work/schedule/timetable.js';
 export type { ConsumeOptions, QueueConsumer } from './recipes/work/queue/consumer.js';
 export { runOnce } from './recipes/work/run-once.js';
 export type { RunOnceOptions } from './recipes/work/run-once.js';

@@ -3,7 +3,10 @@ import type {
   LapseMessage,
   OperationMessage,
   PartitionMessage,
+  QueueMessage,
   RetryMessage,
+  RunMessage,
+  ScheduleMessage,
   SessionMessage,
   TermMessage,
 } from '../index.js';
@@ -17,6 +20,9 @@ interface Messages {
   term: TermMessage;
   hold: HoldMessage;
   partition: PartitionMessage;
+  run: RunMessage;
+  queue: QueueMessage;
+  schedule: ScheduleMessage;
 }
 
 /** By the name of the channel, less its prefix. */

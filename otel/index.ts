@@ -4,6 +4,7 @@ import { type MeterProvider, metrics, trace, type TracerProvider } from '@opente
 import { checkOptions } from '../lib/support/index.js';
 import { metricListeners } from './metrics.js';
 import { spanListeners } from './spans.js';
+import { workListeners } from './work-metrics.js';
 
 const SCOPE = 'zk-cluster-state';
 
@@ -29,6 +30,7 @@ export function instrument(options: InstrumentOptions = {}): Instrumentation {
   ]);
   const listeners = [
     metricListeners(meterProvider.getMeter(SCOPE)),
+    workListeners(meterProvider.getMeter(SCOPE)),
     spanListeners(tracerProvider.getTracer(SCOPE)),
   ].flatMap((each) => Object.entries(each) as [string, (message: unknown) => void][]);
   for (const [name, listener] of listeners) subscribe(`${SCOPE}:${name}`, listener);

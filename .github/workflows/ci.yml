@@ -18,6 +18,9 @@ jobs:
         node: ['20.19', '24']
     steps:
       - uses: actions/checkout@v4
+        with:
+          # Tests build the last release from its commit.
+          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: ${{ matrix.node }}

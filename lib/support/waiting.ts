@@ -1,6 +1,7 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import { Observable, take } from 'rxjs';
 import { ClosedError } from '../errors.js';
+import { MAX_INT32 } from '../protocol/node.js';
 import { type Cancellation, onEnd } from './lifetime.js';
 
 export interface WaitOptions {
@@ -87,6 +88,12 @@ export class Notifier {
         reject(reason);
       });
     });
+  }
+
+  /** As `wait`, but it also resolves after the time, which may be `Infinity`. */
+  async waitAtMost(limitMs: number, ...cancellations: Cancellation[]): Promise<void> {
+    const timeout = setTimeout(() => this.notify(), Math.min(Math.ceil(limitMs), MAX_INT32));
+    await this.wait(...cancellations).finally(() => clearTimeout(timeout));
   }
 
   notify(): void {

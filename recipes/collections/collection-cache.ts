@@ -1,6 +1,11 @@
 import type { Observable } from 'rxjs';
 import { Cache } from '../../lib/index.js';
-import { checkString, type Owner, type Report } from '../../lib/support/index.js';
+import { checkString, type Owner, type Report, type WaitOptions } from '../../lib/support/index.js';
+
+export interface CollectionCacheOptions extends WaitOptions {
+  /** Keeps serving a record's last valid value while it is invalid. That is still reported. */
+  keepLastValid?: boolean;
+}
 
 /**
  * A collection's valid records in memory, which a watch keeps up to date. During an outage it has

@@ -1,6 +1,7 @@
 import { concatMap, distinctUntilChanged, map, type Observable } from 'rxjs';
 import { NoAuthError, ofValues, type ZNode } from '../../lib/index.js';
 import {
+  checkFlag,
   checkOptions,
   ErrorStream,
   mapInBulk,
@@ -9,7 +10,7 @@ import {
   type WaitOptions,
   yieldToEventLoop,
 } from '../../lib/support/index.js';
-import { CollectionCache } from './collection-cache.js';
+import { CollectionCache, type CollectionCacheOptions } from './collection-cache.js';
 import type { Directory } from './directory.js';
 import type { RecordCodec } from './record-codec.js';
 import { mirrorRecords, type RecordFormat, watchRecords } from './watch-records.js';
@@ -109,13 +110,14 @@ export class CollectionReader<T> {
   }
 
   /** A copy of the valid records that can be read without waiting. Resolves once it is loaded. */
-  async cache(options: WaitOptions = {}): Promise<CollectionCache<T>> {
-    const { signal } = checkOptions(options, ['signal']);
+  async cache(options: CollectionCacheOptions = {}): Promise<CollectionCache<T>> {
+    const { signal, keepLastValid } = checkOptions(options, ['keepLastValid', 'signal']);
+    const format = { ...this.#format, keepsLastValid: checkFlag('keepLastValid', keepLastValid) };
     const { state, owner } = this.directory;
     return CollectionCache.load(
       { lifetime: owner.lifetime, scope: owner.scope, report: this.#errors.report },
       this.path,
-      (report) => mirrorRecords(state, this.path, this.#format, report),
+      (report) => mirrorRecords(state, this.path, format, report),
       signal,
     );
   }

@@ -79,10 +79,10 @@ async function attempt<R>(
   }
   await reads.finish();
   if (!run.hasWrites) return (await reads.isCurrent()) ? result : CONFLICT;
-  const operations = await abortable(run.operations(), lifetime);
+  const operations = await abortable(run.operations(lifetime.signal), lifetime);
   try {
     // Not under `lifetime`, whose errors say that nothing was written.
-    await state.transaction(operations, options);
+    await run.commit(operations, options);
     return result;
   } catch (error) {
     const conflicts = [BadVersionError, NodeExistsError, NoNodeError];

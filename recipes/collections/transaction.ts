@@ -1,9 +1,13 @@
 import {
   type ClusterState,
+  type FenceOptions,
   InvalidOptionError,
   type TransactionOperation,
 } from '../../lib/index.js';
 import { isPromiseLike, mapInBulk, parentPath, refuse } from '../../lib/support/index.js';
+import { QueueWrites } from '../work/queue/queue-writes.js';
+import type { WorkItem } from '../work/queue/work-item.js';
+import type { WorkQueue } from '../work/queue/work-queue.js';
 import { Collection } from './collection.js';
 import { checkAbsent, type ReadSet } from './read-set.js';
 import type { Encoded, Eventual, RecordCodec } from './record-codec.js';
@@ -15,7 +19,17 @@ export interface Transaction {
   /** After a `get` of the record, stored keys that the schema strips are kept, as in `update`. */
   set<T, Input>(collection: Collection<T, Input>, id: string, value: NoInfer<Input>): void;
   delete<T, Input>(collection: Collection<T, Input>, id: string): void;
+  /** Adds an item to a queue. */
+  put<T, Input>(
+    queue: WorkQueue<T, Input>,
+    value: NoInfer<Input>,
+    options?: { delayMs?: number },
+  ): void;
+  /** Removes an item. The transaction throws `FencedError` if its delivery no longer holds it. */
+  ack(item: WorkItem<unknown>): void;
 }
+
+const HAS_ENDED = 'its callback has ended; is an `await` missing?';
 
 type Write =
   | { type: 'delete'; raisesParent: boolean }
@@ -34,6 +48,7 @@ export function raiseVersion(directory: string): TransactionOperation {
 /** One run of a transaction's callback. It holds the writes back, and then gives them as operations. */
 export class TransactionRun implements Transaction {
   readonly #state: ClusterState;
+  readonly #queues: QueueWrites;
   readonly #reads: ReadSet;
   readonly #writes = new Map<string, Write>();
   /** The paths for which `get` has returned what is stored. */
@@ -44,6 +59,7 @@ export class TransactionRun implements Transaction {
   constructor(state: ClusterState, reads: ReadSet) {
     this.#state = state;
     this.#reads = reads;
+    this.#queues = new QueueWrites(state);
   }
 
   async get<T, Input>(collection: Collection<T, Input>, id: string): Promise<T | undefined> {
@@ -64,11 +80,7 @@ export class TransactionRun implements Transaction {
     }
     const { codec } = collection;
     const record = codec.encode(value, path);
-    if (isPromiseLike(record)) {
-      // `end` throws it, which may be much later.
-      record.then(undefined, () => {});
-      this.#validations.push(record);
-    }
+    this.#awaitLater(record);
     const earlier = this.#writes.get(path);
     const merges = earlier ? earlier.type === 'set' && earlier.merges : this.#seen.has(path);
     this.#writes.set(path, { type: 'set', codec, record, merges });
@@ -77,6 +89,20 @@ export class TransactionRun implements Transaction {
   delete<T, Input>(collection: Collection<T, Input>, id: string): void {
     const path = this.#pathOf(collection, id);
     this.#writes.set(path, { type: 'delete', raisesParent: collection.directory.isOwn });
+  }
+
+  put<T, Input>(
+    queue: WorkQueue<T, Input>,
+    value: Input,
+    options: { delayMs?: number } = {},
+  ): void {
+    if (this.#hasEnded) throw new InvalidOptionError(`The transaction cannot put: ${HAS_ENDED}`);
+    this.#awaitLater(this.#queues.put(queue, value, options));
+  }
+
+  ack(item: WorkItem<unknown>): void {
+    if (this.#hasEnded) throw new InvalidOptionError(`The transaction cannot ack: ${HAS_ENDED}`);
+    this.#queues.ack(item);
   }
 
   /** Runs the callback. It rejects also if an asynchronous schema refuses a value. */
@@ -92,13 +118,31 @@ export class TransactionRun implements Transaction {
   }
 
   get hasWrites(): boolean {
-    return this.#writes.size > 0;
+    return this.#writes.size > 0 || !this.#queues.isEmpty;
   }
 
   /** The checks of all that was read, and then the writes. */
-  async operations(): Promise<TransactionOperation[]> {
+  async operations(signal: AbortSignal): Promise<TransactionOperation[]> {
     const writes = await mapInBulk([...this.#writes], (entry) => this.#operationsFor(...entry));
-    return [...this.#reads.checks(this.#writes), ...writes.flat()];
+    // A stale ack comes first, so that it is not taken for a conflict.
+    return [
+      ...(await this.#queues.operations(signal)),
+      ...this.#reads.checks(this.#writes),
+      ...writes.flat(),
+    ];
+  }
+
+  async commit(operations: TransactionOperation[], options: FenceOptions): Promise<void> {
+    await (this.#queues.isEmpty
+      ? this.#state.transaction(operations, options)
+      : this.#queues.commit(operations, options));
+  }
+
+  /** `run` throws an asynchronous schema's refusal, which may be much later. */
+  #awaitLater(validation: Eventual<unknown>): void {
+    if (!isPromiseLike(validation)) return;
+    validation.then(undefined, () => {});
+    this.#validations.push(validation);
   }
 
   async #operationsFor(path: string, write: Write): Promise<TransactionOperation[]> {
@@ -125,7 +169,7 @@ export class TransactionRun implements Transaction {
   }
 
   #findProblem<T, Input>({ directory, isEphemeral }: Collection<T, Input>): string | undefined {
-    if (this.#hasEnded) return 'its callback has ended; is an `await` missing?';
+    if (this.#hasEnded) return HAS_ENDED;
     if (directory.state !== this.#state) return 'that collection is on another ClusterState';
     if (isEphemeral) return 'an ephemeral record can go and return without a check noticing';
     return undefined;

@@ -16,6 +16,8 @@ export interface RecordFormat<T> {
   key(name: string): string;
   /** `undefined` leaves the node out silently; a throw leaves it out and is reported. */
   decode(data: Buffer, path: string): Eventual<T | undefined>;
+  /** Has a node that turns invalid keep its last value. */
+  readonly keepsLastValid?: boolean;
 }
 
 /** Copying this many entries takes about a tenth of a millisecond. */
@@ -118,6 +120,7 @@ class RecordMirror<T> {
         value = isPromiseLike(decoding) ? await decoding : decoding;
       } catch (error) {
         if (data) this.report(error);
+        if (data && this.format.keepsLastValid) continue;
       }
       if (key === undefined) continue;
       if (value === undefined) gone.push(key);

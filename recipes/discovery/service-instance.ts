@@ -1,5 +1,14 @@
 import * as v from 'valibot';
-import { fromJson, GIVEN, parseWith, shape, STORED, toJson, wholeNumber } from '../support/json.js';
+import {
+  fromJson,
+  GIVEN,
+  isDataObject,
+  parseWith,
+  shape,
+  STORED,
+  toJson,
+  wholeNumber,
+} from '../support/json.js';
 import type { ServiceDetails, ServiceInstance } from './instance-types.js';
 import { forSpring } from './spring.js';
 
@@ -41,7 +50,11 @@ export function withDetails(base: object, details: ServiceDetails, path: string)
     ([key, value]) => key !== 'spring' && value !== undefined,
   );
   const fields = { ...base, ...Object.fromEntries(given) };
-  const instance = parseWith(instanceSchema, JSON.parse(toJson(fields, path)), GIVEN, path);
+  let instance = parseWith(instanceSchema, JSON.parse(toJson(fields, path)), GIVEN, path);
+  const { payload } = instance;
+  if (isDataObject(payload) && !Object.hasOwn(payload, '@class')) {
+    instance = { ...instance, payload: { '@class': 'java.util.HashMap', ...payload } };
+  }
   parseWith(javaSafe, instance, GIVEN, path);
   return forSpring(instance, details, path);
 }

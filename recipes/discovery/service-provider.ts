@@ -54,14 +54,15 @@ export class ServiceProvider extends Resource {
     for (const [id, until] of this.#downUntil) {
       if (until <= performance.now()) this.#downUntil.delete(id);
     }
-    const usable = all.filter(
-      (each) =>
-        each.enabled &&
-        !isDrainedInSpring(each) &&
-        !this.#downUntil.has(each.id) &&
-        this.#filter(each),
+    const eligible = all.filter(
+      (each) => each.enabled && !isDrainedInSpring(each) && this.#filter(each),
     );
-    if (usable.length === 0) return undefined;
+    const usable = eligible.filter(({ id }) => !this.#downUntil.has(id));
+    if (usable.length === 0) {
+      // One that has failed may have recovered, which is better than none.
+      const downUntil = ({ id }: ServiceInstance): number => this.#downUntil.get(id) ?? 0;
+      return eligible.sort((a, b) => downUntil(a) - downUntil(b))[0];
+    }
     if (this.#isRandom) return usable[randomInt(usable.length)];
     // By id and not by index, so that no instance is passed over when the list changes.
     const next =
@@ -70,7 +71,7 @@ export class ServiceProvider extends Resource {
     return next;
   }
 
-  /** Skips the instance for `downMs`. */
+  /** Skips the instance for `downMs`. If all are skipped, `get` gives the one that failed longest ago. */
   noteError(instance: Pick<ServiceInstance, 'id'>): void {
     const id = checkString("The instance's id", instance?.id);
     this.#downUntil.set(id, performance.now() + this.#downMs);

@@ -10,12 +10,12 @@ import {
   shield,
   withLifetime,
 } from '../../lib/support/index.js';
+import { repeat } from '../support/repeat.js';
 import type { Ticket } from '../tickets/ticket.js';
 import { MachineIdLostError } from './errors.js';
 import type { Instance } from './instance.js';
 import { asOnlyInstance, keepTicket } from './instance-ticket.js';
 import type { SnowflakeLayout } from './layout.js';
-import { repeat } from './repeat.js';
 import { isWorthReporting } from './reporting.js';
 import { finiteMs, released, renewed, type Slot } from './slot.js';
 import type { SlotSearch, Won } from './slot-search.js';

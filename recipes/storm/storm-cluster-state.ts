@@ -17,7 +17,11 @@ import {
   refuse,
   type WaitOptions,
 } from '../../lib/support/index.js';
-import { Collection, type CollectionOptions } from '../collections/collection.js';
+import {
+  Collection,
+  type CollectionOptions,
+  type RecordOptions,
+} from '../collections/collection.js';
 import { ownParser } from '../collections/record-codec.js';
 import { retryTransaction } from '../collections/retry-transaction.js';
 import type { Transaction } from '../collections/transaction.js';
@@ -30,8 +34,14 @@ import { type MachineIdOptions, takeMachineId } from '../machine-id/machine-id.j
 import { Namespace } from '../machine-id/namespace.js';
 import { encodeName } from '../support/names.js';
 import { Partitioner, type PartitionerOptions } from '../work/partitions/partitioner.js';
-import { WorkQueue, type WorkQueueOptions } from '../work/queue/work-queue.js';
+import { type InputOf, WorkQueue, type WorkQueueOptions } from '../work/queue/work-queue.js';
 import { runOnce, type RunOnceOptions } from '../work/run-once.js';
+import {
+  Schedule,
+  SCHEDULE_OPTIONS,
+  type ScheduledRun,
+  type ScheduleOptions,
+} from '../work/schedule/schedule.js';
 import { Backpressure } from './backpressure.js';
 import { Blobs } from './blobs.js';
 import { ComponentErrors } from './component-errors.js';
@@ -220,8 +230,16 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /** Opens the queue of this name. That sends nothing, and one that is dropped needs no `close`. */
-  workQueue(name: string, options?: WorkQueueOptions): WorkQueue {
-    return new WorkQueue(this.#layer.state, this.#pathOf('queues', name), options, this.#layer);
+  workQueue<T = Buffer, Input = InputOf<T>>(
+    name: string,
+    options?: WorkQueueOptions & RecordOptions<T, Input>,
+  ): WorkQueue<T, Input> {
+    return new WorkQueue<T, Input>(
+      this.#layer.state,
+      this.#pathOf('queues', name),
+      options,
+      this.#layer,
+    );
   }
 
   /** Has one run of `key` complete, among all callers of the job of this name. */
@@ -232,6 +250,17 @@ export class StormClusterState implements AsyncDisposable {
     options: RunOnceOptions = {},
   ): Promise<boolean> {
     return runOnce(this.#layer.state, this.#pathOf('jobs', name), key, work, options, this.#layer);
+  }
+
+  /** Runs `job` once at each due time, among all processes that make this call. Resolves once it takes part. */
+  async schedule(
+    name: string,
+    options: ScheduleOptions & WaitOptions,
+    job: (run: ScheduledRun) => unknown,
+  ): Promise<Schedule> {
+    const { signal, ...own } = checkOptions(options, [...SCHEDULE_OPTIONS, 'signal']);
+    const path = this.#pathOf('schedules', name);
+    return started(new Schedule(this.#layer.state, path, own, job, this.#layer), signal);
   }
 
   /** Takes a machine id that no other live instance of the namespace has, and keeps renewing it. */
@@ -280,7 +309,7 @@ export class StormClusterState implements AsyncDisposable {
   }
 }
 
-async function started<T extends LeaderLatch | Partitioner>(
+async function started<T extends LeaderLatch | Partitioner | Schedule>(
   recipe: T,
   signal: AbortSignal | undefined,
 ): Promise<T> {

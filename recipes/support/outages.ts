@@ -8,7 +8,7 @@ import {
 import { type Cancellation, type Lifetime, sleep, timer } from '../../lib/support/index.js';
 
 /** Keeps a client with `retries: 0` from spinning. */
-const OUTAGE_PAUSE_MS = 50;
+export const OUTAGE_PAUSE_MS = 50;
 
 export function isOutage(error: unknown): boolean {
   return error instanceof ConnectionError || error instanceof OutcomeUnknownError;
@@ -24,6 +24,14 @@ export async function throughOutages<T>(work: () => Promise<T>, until?: Cancella
     }
     await sleep(OUTAGE_PAUSE_MS, until);
   }
+}
+
+/** As `throughOutages`, but only while the server is back in time: an outage still fails the call. */
+export function afterLostReplies<T>(work: () => Promise<T>): Promise<T> {
+  return work().catch((error: unknown) => {
+    if (error instanceof OutcomeUnknownError && !error.cause) return afterLostReplies(work);
+    throw error;
+  });
 }
 
 /**

@@ -1,6 +1,6 @@
 import { ClusterStateError } from '../../lib/index.js';
 
-/** The queue holds `maxSize` items. Nothing was added. */
+/** The queue holds `maxSize` items, or a schedule 100 triggers. Nothing was added. */
 export class QueueFullError extends ClusterStateError {
   override name = 'QueueFullError';
   readonly code = 'QUEUE_FULL';
@@ -16,4 +16,10 @@ export class DuplicateMemberError extends ClusterStateError {
 export class PartitionMismatchError extends ClusterStateError {
   override name = 'PartitionMismatchError';
   readonly code = 'PARTITION_MISMATCH';
+}
+
+/** Why an item's signal aborted: its handler was still running after `timeoutMs`. */
+export class HandlerTimeoutError extends ClusterStateError {
+  override name = 'HandlerTimeoutError';
+  readonly code = 'HANDLER_TIMEOUT';
 }

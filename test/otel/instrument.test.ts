@@ -8,9 +8,9 @@ import {
   NodeTracerProvider,
   SimpleSpanProcessor,
 } from '@opentelemetry/sdk-trace-node';
-import { Mutex, Partitioner } from 'zk-cluster-state';
+import { Mutex, Partitioner, Schedule, WorkQueue } from 'zk-cluster-state';
 import { instrument } from 'zk-cluster-state/otel';
-import { afterTest, closing, connect, connectViaProxy, T } from '../support/context.js';
+import { afterTest, closing, connect, connectViaProxy, DRIVER, T } from '../support/context.js';
 import { joinLatch } from '../support/recipes.js';
 import { closedPort } from '../support/relay.js';
 import { aborted, reaches, until } from '../support/waiting.js';
@@ -67,6 +67,32 @@ describe('OpenTelemetry', () => {
     await reaches(state, 'lost');
     assert.equal(await sum('zk_connection_changes_total', 'state="lost"'), 1);
     assert.doesNotMatch(await page(), /private/);
+  });
+
+  it("gives Prometheus a queue's depth and runs, and a schedule's last success", async function () {
+    if (DRIVER !== 'wire') this.skip();
+    const { sum } = await withPrometheus();
+    const state = await connect();
+    const queue = closing(new WorkQueue(state, '/mail'));
+    for (const data of ['good', 'fails', 'bad']) await queue.put(data);
+    const consumer = queue.consume((item) => {
+      if (`${item.data}` === 'fails') throw new Error('down');
+      if (`${item.data}` === 'bad') return item.reject();
+    });
+    await until(async () => (await sum('zk_run_duration_count', 'path="/mail"')) >= 3);
+    await consumer.close();
+    await Promise.all([queue.put('waits'), queue.put('too')]);
+    await queue.stats();
+    const depths = ['waiting', 'delayed', 'dead'].map((each) => sum('zk_queue_depth', each));
+    const [waiting, delayed, dead] = await Promise.all(depths);
+    assert.deepEqual([waiting + delayed, dead], [3, 1]);
+    assert.ok((await sum('zk_run_duration_count', 'outcome="threw"')) >= 1);
+
+    const schedule = closing(new Schedule(state, '/nightly', { cron: '0 0 29 2 *' }, () => {}));
+    await schedule.start();
+    await schedule.trigger();
+    const { endedAt } = await until(async () => (await schedule.history())[0]);
+    await until(async () => (await sum('zk_schedule_last_success', '/nightly')) === endedAt / 1000);
   });
 
   it('does not count below zero for what was held before it started', async () => {

@@ -9,6 +9,7 @@ import {
   LeaseLapsedError,
   Mutex,
   NoNodeError,
+  readSchedule,
   requestResignation,
   ResignationRequestedError,
   Semaphore,
@@ -68,7 +69,7 @@ const KINDS = [
     askAt: null,
     prepare: (storm) => storm.workQueue('w').put('job'),
     start(storm, work, options) {
-      const object = storm.workQueue('w');
+      const object = storm.workQueue('w', { backoff: { minMs: 1 } });
       return { object, task: object.consume(work, options) };
     },
     isComplete: async (storm) => (await storm.workQueue('w').size()) === 0,
@@ -81,6 +82,22 @@ const KINDS = [
       outcome: outcomeOf(storm.runOnce('w', 'k', work, options)),
     }),
     isComplete: (storm) => storm.state.exists(`${ROOT}/@jobs/w/done/k`),
+  },
+  {
+    name: 'schedule',
+    isOfLayer: true,
+    path: `${ROOT}/@schedules/w`,
+    async prepare(storm) {
+      const schedule = await storm.schedule('w', { cron: '@yearly' }, () => {});
+      await schedule.close();
+      await schedule.trigger();
+    },
+    async start(storm, work, options) {
+      const settings = { cron: '@yearly', backoff: { minMs: 1 }, ...options };
+      return { object: await storm.schedule('w', settings, work) };
+    },
+    isComplete: async ({ state }) =>
+      (await readSchedule(state, `${ROOT}/@schedules/w`)).history.length > 0,
   },
   lockKind("a Mutex's run", '/lock', (state, options) => new Mutex(state, '/lock', options)),
   lockKind("a KeyedMutex's run", '/lock/v1-ba', (state, options) =>
@@ -159,7 +176,7 @@ for (const kind of KINDS) {
 
     const closers = {
       'its object':
-        kind.name.match(/while|consume/) && ((options) => started.object.close(options)),
+        kind.name.match(/while|consume|schedule/) && ((options) => started.object.close(options)),
       'the layer': kind.isOfLayer && ((options) => storm.close(options)),
       'the client': (options) => state.close(options),
     };
@@ -296,6 +313,7 @@ for (const kind of KINDS) {
           if (kind.isComplete) assert.equal(await kind.isComplete(theirs), false);
         } else {
           await until(() => work.calls > 1);
+          if (kind.isComplete) await until(() => kind.isComplete(theirs));
           assert.equal(errors[0].cause ?? errors[0], thrown);
         }
         await state.close();

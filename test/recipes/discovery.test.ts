@@ -164,7 +164,6 @@ describe('ServiceDiscovery', () => {
   it('writes nothing that would break a Java reader', async () => {
     for (const [field, value] of [
       ['payload', [1]],
-      ['payload', { zone: 'a' }],
       ['payload', { '@class': 'not a class' }],
       ['port', '80'],
       ['port', 2 ** 31],
@@ -224,6 +223,21 @@ describe('ServiceDiscovery', () => {
     assert.equal(ids([await provider.get(), await provider.get()]), 'b,b');
     wanted = 82;
     assert.equal(await provider.get(), undefined);
+  });
+
+  it('gives the instance that failed longest ago when all have failed', async () => {
+    await Promise.all([register('a'), register('b'), register('off', { enabled: false })]);
+    await using provider = reader.provider('api');
+    for (const id of ['off', 'b', 'a']) provider.noteError({ id });
+    assert.equal((await provider.get()).id, 'b');
+    provider.noteError({ id: 'b' });
+    assert.equal((await provider.get()).id, 'a');
+  });
+
+  it('stores a plain payload as a HashMap, which Curator can read', async () => {
+    await register('a', { payload: { zone: 'a' } });
+    const [{ payload }] = await reader.instances('api');
+    assert.deepEqual(payload, { '@class': 'java.util.HashMap', zone: 'a' });
   });
 
   it("writes Spring's payload on request, whose status follows enabled", async () => {

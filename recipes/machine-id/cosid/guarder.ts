@@ -9,9 +9,9 @@ import {
   Resource,
   wallTime,
 } from '../../../lib/support/index.js';
+import { repeat } from '../../support/repeat.js';
 import { MachineIdLostError, MachineStateNotFoundError } from '../errors.js';
 import { checkInstance, checkSafeGuard, type Instance, instanceKey } from '../instance.js';
-import { repeat } from '../repeat.js';
 import { isWorthReporting } from '../reporting.js';
 import { LOCAL_STATE_INTERVAL_MS } from '../watermark.js';
 import type { MachineIdDistributor } from './distributor.js';

@@ -7,7 +7,6 @@ import {
   internalsOf,
   InvalidOptionError,
   ofValues,
-  OutcomeUnknownError,
 } from '../../../lib/index.js';
 import {
   checkInteger,
@@ -23,7 +22,7 @@ import {
   type WaitOptions,
   whenEnded,
 } from '../../../lib/support/index.js';
-import { throughOutages } from '../../support/outages.js';
+import { afterLostReplies, throughOutages } from '../../support/outages.js';
 import { Starter } from '../../support/starter.js';
 import { Task } from '../../support/supervisor.js';
 import { processId } from '../../tickets/defaults.js';
@@ -172,13 +171,8 @@ export class Partitioner extends Resource {
     const given = this.#seed;
     const seeded = encodePlan({ partitions: given, assignment: new Map() });
     const seed = (old: Buffer | undefined): Buffer | undefined => (old ? undefined : seeded);
-    const load = (): Promise<Buffer | undefined> =>
-      this.#state.update(planPath(path), seed, { signal }).catch((error: unknown) => {
-        // Seeding is harmless to repeat after a lost reply, but a start must not wait out an outage.
-        if (error instanceof OutcomeUnknownError && !error.cause) return load();
-        throw error;
-      });
-    const { partitions } = (this.#plan = decodePlan((await load()) ?? seeded, path));
+    const data = await afterLostReplies(() => this.#state.update(planPath(path), seed, { signal }));
+    const { partitions } = (this.#plan = decodePlan(data ?? seeded, path));
     if (JSON.stringify(partitions) === JSON.stringify(given)) return;
     const message =
       `${path} keeps its ${partitions.length} partitions ${quote(partitions)}, and not the ` +

@@ -1,77 +1,73 @@
 import { performance } from 'node:perf_hooks';
-import {
-  NoAuthError,
-  NodeGuard,
-  type Session,
-  SessionLostError,
-  type ZNode,
-} from '../../../lib/index.js';
+import { clearTimeout, setTimeout } from 'node:timers';
+import { NoAuthError, SessionLostError, type ZNode } from '../../../lib/index.js';
 import {
   abortable,
   type Cancellation,
   childPath,
-  ignoring,
-  type Lifetime,
   Notifier,
+  sleep,
   throwIfEnded,
 } from '../../../lib/support/index.js';
-import { throughOutages } from '../../support/outages.js';
-import { type Entry, ITEM_PREFIX, type QueueContext } from './layout.js';
+import { Returner } from './delays.js';
+import { compareNames, type Entry, entryOf, ITEM_PREFIX, type QueueContext } from './layout.js';
+import { listAndWatch } from './listing.js';
+import { Rivals } from './rivals.js';
+import { sweepRecords } from './sweep.js';
 
 /** An older read is repeated: a claim on an item that has gone would cost a write. */
 const READ_AHEAD_LIFE_MS = 50;
-const MOST_PROBES = 128;
+/** Reading one item that has gone costs about as much as this many names of a listing. */
+const NAMES_PER_MISS = 64;
+/** A queue that nobody takes from stops watching, so that one which was dropped can be collected. */
+const IDLE_MS = 2000;
 
 /**
- * The items that one consumer has yet to try, in order. It lists the queue only when it has tried
- * all that it knows of, so a backlog of n costs O(n) requests and bytes.
+ * The items that one consumer has yet to try, in order. Alone, it lists the queue only when it has
+ * tried all that it knows of, so a backlog of n costs O(n) requests and bytes. Once it loses a race,
+ * it leaves items to its rivals, and lists again now and then for those that nobody took.
  */
 export class Backlog {
+  readonly #rivals: Rivals;
+  readonly #returner: Returner;
   /** The next one is last. */
   #waiting: string[] = [];
-  /** Those that are being claimed, are held, are locked by others, or cannot be handled. */
+  /** Those that this consumer is claiming, holds, or cannot handle. */
   readonly #setAside = new Set<string>();
-  readonly #skipped = new Set<string>();
   readonly #changed = new Notifier();
   #readAhead: { name: string; node: Promise<ZNode | undefined>; at: number } | undefined;
-  #refreshing: Promise<void> | undefined;
+  #listing: Promise<void> | undefined;
   #isStale = true;
-  #stopListening: (() => void) | undefined;
-  #misses = 0;
+  /** What has happened since the last listing. */
+  #round = { at: -Infinity, hasWon: true, hasPassedOver: false, isContended: false, misses: 0 };
+  #waits = 0;
+  /** Set while the directories are watched. */
+  #idleTimer: NodeJS.Timeout | undefined;
 
-  constructor(
-    private readonly queue: QueueContext,
-    private readonly lifetime: Lifetime,
-  ) {}
+  constructor(private readonly queue: QueueContext) {
+    this.#rivals = new Rivals(queue);
+    this.#returner = new Returner(queue, this.#rivals, () => this.#changed.notify());
+  }
 
-  /** The entry is set aside until `forget`, `offer`, `offerWhenUnlocked` or `skip`. */
+  /** The entry is set aside until `forget`, `offer`, `lose` or `postpone`. */
   async next(until: Cancellation): Promise<Entry> {
-    const { itemsPath, lockPath } = this.queue;
-    for (;;) {
-      throwIfEnded(until, this.lifetime);
-      const name = this.#refreshing ? undefined : this.#waiting.pop();
-      if (name === undefined) {
-        if (this.#isStale && !this.#refreshing) this.#refresh(this.#list());
-        await (this.#refreshing
-          ? abortable(this.#refreshing, until)
-          : this.#changed.wait(until, this.lifetime));
-        continue;
+    const { lifetime } = this.queue.owner;
+    this.#waits++;
+    try {
+      for (;;) {
+        throwIfEnded(until, lifetime);
+        this.#idleTimer ??= this.#watch();
+        const pollMs = this.#returner.poll();
+        if (!this.#listing && this.#mustList) this.#startListing();
+        const name = this.#listing ? undefined : this.#pick();
+        if (name !== undefined) {
+          const entry = await this.#read(name, until);
+          if (entry) return entry;
+        } else if (this.#listing) await abortable(this.#listing, until, lifetime);
+        else await this.#changed.waitAtMost(pollMs, until, lifetime);
       }
-      this.#setAside.add(name);
-      try {
-        const node = await abortable(this.#readWithNext(name), until);
-        this.#misses = node ? 0 : this.#misses + 1;
-        const paths = { path: childPath(itemsPath, name), lockPath: childPath(lockPath, name) };
-        if (node) return { name, ...paths, ...node };
-        this.forget(name);
-        if (this.#misses > 1 && !this.#refreshing) this.#refresh(this.#dropConsumed());
-      } catch (error) {
-        if (!(error instanceof NoAuthError)) {
-          this.offer(name);
-          throw error;
-        }
-        this.skip(name, error);
-      }
+    } finally {
+      if (--this.#waits === 0) this.#idleTimer?.refresh();
     }
   }
 
@@ -89,103 +85,139 @@ export class Backlog {
     this.#changed.notify();
   }
 
-  offerWhenUnlocked({ name, lockPath }: Entry, session: Session): void {
-    if (this.lifetime.isOver) return;
-    const offer = (): void => {
-      stopListening();
-      this.offer(name);
-    };
-    const guard = new NodeGuard(session, lockPath, { seen: () => {}, gone: offer, failed: offer });
-    const stopListening = this.lifetime.onEnd(() => guard.stop());
-  }
-
-  /** Leaves an item to other consumers, until the next connection. */
-  skip(name: string, reason: Error): void {
-    this.#skipped.add(name);
-    this.#listen();
-    this.queue.report(reason);
-  }
-
   /** For new nodes that belong ahead of the known ones. */
   insert(names: readonly string[]): void {
     for (const name of names) if (!this.#setAside.has(name)) this.offer(name);
   }
 
-  /** It stops once the listing is stale, so that a queue which was dropped unclosed can be collected. */
-  #listen(): void {
-    if (this.#stopListening ?? this.lifetime.isOver) return;
-    const { internals, itemsPath } = this.queue;
-    const unlisten = internals.session.listen(itemsPath, 'children', (notice) => {
-      if (notice === 'rearm') {
-        for (const name of this.#skipped) this.forget(name);
-        this.#skipped.clear();
-      }
-      if (this.#skipped.size === 0) this.#stopListening?.();
+  noteWin(): void {
+    this.#round.hasWon = true;
+    this.#round.misses = 0;
+  }
+
+  /** Another consumer has the item. A later listing shows whether it was given back. */
+  async lose(name: string): Promise<void> {
+    this.forget(name);
+    this.#round.misses++;
+    this.#round.isContended = this.#round.hasPassedOver = this.#isStale = true;
+    await this.#rivals.recount(true);
+  }
+
+  /** Leaves an item to other consumers for a while. */
+  postpone(name: string, pauseMs: number): void {
+    setTimeout(() => this.offer(name), pauseMs).unref();
+  }
+
+  get #mustList(): boolean {
+    const { at, hasPassedOver, misses } = this.#round;
+    if (!this.#isStale) return false;
+    if (this.#waiting.length === 0 || misses > 2 + this.#waiting.length / NAMES_PER_MISS)
+      return true;
+    return hasPassedOver && performance.now() - at > this.#rivals.refreshMs;
+  }
+
+  #pick(): string | undefined {
+    const waiting = this.#waiting;
+    if (this.#round.isContended && waiting.length > 1) {
+      waiting.length -= this.#rivals.stride() % waiting.length;
       this.#isStale = true;
-      this.#changed.notify();
-    });
-    const leaveLifetime = this.lifetime.onEnd(unlisten);
-    this.#stopListening = () => {
-      unlisten();
-      leaveLifetime();
-      this.#stopListening = undefined;
-    };
+    }
+    return waiting.pop();
+  }
+
+  async #read(name: string, until: Cancellation): Promise<Entry | undefined> {
+    this.#setAside.add(name);
+    try {
+      const node = await abortable(this.#readWithNext(name), until);
+      if (node) return entryOf(this.queue, name, node);
+    } catch (error) {
+      if (!(error instanceof NoAuthError)) {
+        this.offer(name);
+        throw error;
+      }
+      this.postpone(name, UNFIT_PAUSE_MS);
+      return void this.queue.report(error);
+    }
+    return void (await abortable(this.lose(name), until));
   }
 
   #readWithNext(name: string): Promise<ZNode | undefined> {
-    const { internals, itemsPath } = this.queue;
+    const { internals, itemsPath, owner } = this.queue;
     const read = (item: string): Promise<ZNode | undefined> =>
-      internals.getNodeEventually(childPath(itemsPath, item), this.lifetime);
+      internals.getNodeEventually(childPath(itemsPath, item), owner.lifetime);
     const [ahead, at] = [this.#readAhead, performance.now()];
     const isFresh = ahead?.name === name && at - ahead.at < READ_AHEAD_LIFE_MS;
     const node = isFresh ? ahead.node : read(name);
-    const next = this.#waiting.at(-1);
+    const next = this.#round.isContended ? undefined : this.#waiting.at(-1);
     this.#readAhead = next === undefined ? undefined : { name: next, node: read(next), at };
     // Whoever takes that item hears of the failure.
     this.#readAhead?.node.catch(() => {});
     return node;
   }
 
-  /** Takers wait for the work, and share its failure. */
-  #refresh(work: Promise<void>): void {
-    this.#refreshing = abortable(work, this.lifetime)
-      .catch(ignoring(SessionLostError))
-      .finally(() => (this.#refreshing = undefined));
-    this.#refreshing.catch(() => {});
+  #watch(): NodeJS.Timeout {
+    const { internals, itemsPath, lockPath, delayedPath, owner } = this.queue;
+    const listen = (path: string, markStale: () => void): (() => void) =>
+      internals.session.listen(path, 'children', (notice) => {
+        if (notice === 'recheck' && path !== itemsPath) return;
+        markStale();
+        this.#changed.notify();
+      });
+    const stops = [
+      listen(itemsPath, () => (this.#isStale = true)),
+      listen(lockPath, () => (this.#isStale = true)),
+      listen(delayedPath, () => (this.#returner.isStale = true)),
+    ];
+    const stop = (): void => {
+      for (const each of stops) each();
+      clearTimeout(this.#idleTimer);
+      this.#idleTimer = undefined;
+      this.#isStale = this.#returner.isStale = true;
+    };
+    stops.push(owner.lifetime.onEnd(stop));
+    return setTimeout(() => this.#waits === 0 && stop(), IDLE_MS).unref();
+  }
+
+  /** Takers wait for the listing, and share its failure. */
+  #startListing(): void {
+    this.#listing = this.#list()
+      .catch((error: unknown) => {
+        this.#isStale = true;
+        if (!(error instanceof SessionLostError)) throw error;
+      })
+      .finally(() => (this.#listing = undefined));
+    this.#listing.catch(() => {});
   }
 
   async #list(): Promise<void> {
-    const { state, internals, itemsPath } = this.queue;
-    const { lifetime } = this;
-    // This read waits for the next session.
-    if (internals.session.isOver) await internals.getNodeEventually(itemsPath, lifetime);
-    const listing = await internals.session.list(itemsPath, true);
-    if (!listing) return throughOutages(() => state.mkdirs(itemsPath), lifetime);
-    // The watch that this listing has left can only fire in a later turn.
+    const { queue } = this;
+    const { hasWon, isContended } = this.#round;
+    if (!hasWon && this.#rivals.count > 1)
+      await sleep(this.#rivals.pauseMs(), queue.owner.lifetime);
     this.#isStale = false;
-    this.#listen();
-    const items = listing.names.filter(
-      (name) => name.startsWith(ITEM_PREFIX) && !this.#setAside.has(name),
-    );
-    this.#waiting = [...new Set([...items, ...this.#waiting])].sort((a, b) => compareNames(b, a));
-  }
-
-  /** Other consumers have run ahead. Looks at as many items at once as have been missed in a row. */
-  async #dropConsumed(): Promise<void> {
-    const { internals, itemsPath } = this.queue;
-    const names = this.#waiting.slice(-Math.min(this.#misses, MOST_PROBES));
-    const isThere = (name: string): Promise<unknown> =>
-      internals.session.exists(childPath(itemsPath, name)).catch(() => true);
-    const found = await Promise.all(names.map(isThere));
-    const gone = new Set(names.filter((_, index) => !found[index]));
-    const front = this.#waiting.splice(-names.length);
-    this.#waiting.push(...front.filter((name) => !gone.has(name)));
-    this.#misses += gone.size;
+    const [items, locks] = await Promise.all([
+      listAndWatch(queue, queue.itemsPath),
+      listAndWatch(queue, queue.lockPath),
+      this.#rivals.recount(false),
+    ]);
+    const locked = new Set(locks.filter((name) => !this.#setAside.has(name)));
+    this.#waiting = items
+      .filter(
+        (name) => name.startsWith(ITEM_PREFIX) && !this.#setAside.has(name) && !locked.has(name),
+      )
+      .sort((a, b) => compareNames(b, a));
+    // While rivals are at work, there is no need to lose a race to them again.
+    const staysContended = isContended && locked.size > 0;
+    this.#round = {
+      at: performance.now(),
+      hasWon: false,
+      hasPassedOver: locked.size > 0,
+      isContended: staysContended,
+      misses: 0,
+    };
+    sweepRecords(queue, this.#rivals.count);
   }
 }
 
-/** By name, as in Curator. But a counter that has wrapped gives `queue--…`, and those come last. */
-function compareNames(a: string, b: string): number {
-  const hasWrapped = (name: string): number => Number(name[ITEM_PREFIX.length] === '-');
-  return hasWrapped(a) - hasWrapped(b) || Number(a > b) - Number(a < b);
-}
+/** How long an item that this client cannot handle is left to others, before it tries again. */
+export const UNFIT_PAUSE_MS = 60_000;

@@ -1,51 +1,92 @@
-import { FencedError, OutcomeUnknownError } from '../../../lib/index.js';
-import { Resource, retryUntilEnded, whenEnded } from '../../../lib/support/index.js';
-import { Run } from '../../support/run.js';
-import type { WorkItem } from './claim.js';
+import { randomUUID } from 'node:crypto';
+import { performance } from 'node:perf_hooks';
+import { FencedError, OutcomeUnknownError, type Term } from '../../../lib/index.js';
+import {
+  checkFunction,
+  checkInteger,
+  checkOptions,
+  childPath,
+  DRAIN_MS,
+  Resource,
+  retryUntilEnded,
+  sleep,
+  whenEnded,
+  withLifetime,
+} from '../../../lib/support/index.js';
+import { throughOutages } from '../../support/outages.js';
+import { Run, type RunSettings } from '../../support/run.js';
+import { HandlerTimeoutError } from '../errors.js';
+import { publishRun, type RunMessage } from '../outcomes.js';
+import type { Claim } from './claim.js';
 import type { QueueContext } from './layout.js';
+import { publishStatsUntil } from './stats.js';
 import type { Delivery, Taker } from './taker.js';
+import type { WorkItem } from './work-item.js';
 
 export interface ConsumeOptions {
   /** How many items are handled at once. Default 1. */
   concurrency?: number;
+  /** After this long, a handler's signal aborts and it counts as having thrown. By default, never. */
+  timeoutMs?: number;
   /** How long `close` waits for the handlers, before it takes their items away. Default 20,000. */
   drainMs?: number;
 }
 
+const MOST_CONCURRENCY = 10_000;
+
 /** What `consume` returns. Closing it takes no more items, and lets the running handlers finish. */
-export class QueueConsumer extends Resource {
+export class QueueConsumer<T = never> extends Resource {
   readonly #queue: QueueContext;
-  readonly #taker: Taker;
-  readonly #handler: (item: WorkItem) => unknown;
-  readonly #drainMs: number;
+  readonly #taker: Taker<T>;
+  readonly #handler: (item: WorkItem<T>) => unknown;
+  readonly #settings: RunSettings & { timeoutMs: number | undefined };
 
   /** @internal */
   constructor(
     queue: QueueContext,
-    taker: Taker,
-    handler: (item: WorkItem) => unknown,
-    { concurrency, drainMs }: Required<ConsumeOptions>,
+    taker: Taker<T>,
+    handler: (item: WorkItem<T>) => unknown,
+    options: ConsumeOptions,
   ) {
-    super(queue.owner, `The consumer of ${queue.path}`, queue.path);
+    const { path } = queue;
+    super(queue.owner, `The consumer of ${path}`, path);
+    checkOptions(options, ['concurrency', 'timeoutMs', 'drainMs']);
+    const { concurrency = 1, timeoutMs, drainMs = DRAIN_MS } = options;
+    checkInteger('concurrency', concurrency, 1, MOST_CONCURRENCY);
+    if (timeoutMs !== undefined) checkInteger('timeoutMs', timeoutMs, 1);
     this.#queue = queue;
     this.#taker = taker;
-    this.#handler = handler;
-    this.#drainMs = drainMs;
+    this.#handler = checkFunction('handler', handler);
+    this.#settings = { path, timeoutMs, drainMs: checkInteger('drainMs', drainMs, 0) };
+    this.scope.closing.throwIfOver();
+    this.#beCounted();
+    publishStatsUntil(queue, this.lifetime);
     for (let lane = 0; lane < concurrency; lane++) void this.scope.track(this.#runLane());
+  }
+
+  /** The node only lets consumers keep out of each other's way, so this one works without it too. */
+  #beCounted(): void {
+    const { internals, consumersPath, id } = this.#queue;
+    const { closing } = this.scope;
+    const path = childPath(consumersPath, randomUUID());
+    const extras = { until: closing, keep: { owner: this } };
+    throughOutages(() => internals.writes.setData(path, id, {}, extras), closing).catch(
+      (error: unknown) => closing.isOver || this.report(error),
+    );
+    closing.onEnd(() => void this.scope.track(internals.releaseKept(this, path)));
   }
 
   async #runLane(): Promise<void> {
     const { closing } = this.scope;
-    const take = (): Promise<Delivery> => this.#taker.take(closing);
-    const settings = { path: this.#queue.path, drainMs: this.#drainMs };
+    const take = (): Promise<Delivery<T>> => this.#taker.take(closing, true);
     while (!closing.isOver) {
       const delivery = await retryUntilEnded(take, this.report, closing).catch(
         (error: unknown) => void (closing.isOver || this.report(error)),
       );
       if (!delivery) continue;
       const { claim, term } = delivery;
-      if (closing.isOver) return claim.session.waitUnlessOffline(claim.refund());
-      const run = new Run(this, term, settings);
+      if (closing.isOver) return claim.refund();
+      const run = new Run(this, term, this.#settings);
       // The lane does not wait for the ack, so that its next claim can carry that.
       await Promise.race([this.#handle(delivery, run), whenEnded(run)]);
       // A run that is cut short gives its item back, and `close` waits for that.
@@ -53,23 +94,57 @@ export class QueueConsumer extends Resource {
     }
   }
 
-  /** The run ends once the item is settled, so that `close` does not cut off an ack. */
-  async #handle({ claim, item, term }: Delivery, run: Run): Promise<void> {
-    try {
-      await run.call(() => this.#handler(item));
-      if (!claim.wasSettledByHolder && !term.isOver) {
-        claim.ack(this.#taker.acks.send).catch(this.#onFailedAck);
-      } else if (!claim.wasSettledByHolder && !run.isOver) {
-        const { path } = this.#queue;
-        const message = `An item of ${path} was lost while it was handled, and is not acknowledged`;
-        this.report(new FencedError(message, { path, cause: term.reason }));
-      }
-    } catch (error) {
-      if (!run.isAbort(error)) this.report(error);
-      await item.nack();
-    }
+  /** The run ends once the outcome is stored, so that `close` does not cut off an ack. */
+  async #handle(delivery: Delivery<T>, run: Run): Promise<void> {
+    const { claim } = delivery;
+    const startedAt = performance.now();
+    publishRun('queue', this.#queue.path, startedAt, await this.#callHandler(delivery, run));
     run.onEnd(claim.session.onEnd(() => run.end()));
-    void claim.settled.then(() => run.end());
+    void claim.stored.then(() => run.end());
+  }
+
+  async #callHandler({ claim, item, term }: Delivery<T>, run: Run): Promise<RunMessage['outcome']> {
+    const { path } = this.#queue;
+    const isCutShort = (): boolean => term.isOver && !claim.wasSettledByHolder;
+    try {
+      await this.#withTimeLimit(
+        run.call(() => this.#handler(item)),
+        claim,
+        term,
+      );
+    } catch (error) {
+      const hasTimedOut = error instanceof HandlerTimeoutError;
+      if (hasTimedOut || !run.isAbort(error)) this.report(error);
+      if (isCutShort()) return 'cut-short';
+      void claim.fail(error);
+      return hasTimedOut ? 'timed-out' : 'threw';
+    }
+    if (isCutShort()) {
+      const message = `An item of ${path} was lost while it was handled, and is not acknowledged`;
+      if (!run.isOver) this.report(new FencedError(message, { path, cause: term.reason }));
+      return 'cut-short';
+    }
+    if (!claim.wasSettledByHolder) claim.ack(this.#taker.acks.send).catch(this.#onFailedAck);
+    return 'returned';
+  }
+
+  /** A handler that is past its time is left behind, and its lane goes on. */
+  #withTimeLimit(handling: Promise<unknown>, claim: Claim, term: Term): Promise<unknown> {
+    const { path, timeoutMs } = this.#settings;
+    if (timeoutMs === undefined) return handling;
+    return withLifetime([], async (timing) => {
+      const timeOut = (): never => {
+        const message = `A handler of ${path} was still running after ${timeoutMs} ms`;
+        const error = new HandlerTimeoutError(message, { path });
+        term.end(error);
+        void claim.fail(error);
+        throw error;
+      };
+      await Promise.race([
+        handling,
+        sleep(timeoutMs, timing, this.lifetime).then(timeOut, () => handling),
+      ]);
+    });
   }
 
   /** After an unknown outcome the item has gone or comes again, so nobody needs to act. */

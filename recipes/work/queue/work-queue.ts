@@ -3,17 +3,15 @@ import {
   type Data,
   type FenceOptions,
   internalsOf,
-  InvalidOptionError,
   NoNodeError,
 } from '../../../lib/index.js';
 import {
-  checkFunction,
+  abortable,
   checkInteger,
   checkOptions,
-  childPath,
-  DRAIN_MS,
+  checkString,
   ignoring,
-  isWithin,
+  isPromiseLike,
   mapInBulk,
   normalizePath,
   type Owner,
@@ -22,21 +20,32 @@ import {
   type WaitOptions,
   withLifetime,
 } from '../../../lib/support/index.js';
-import { literalChild } from '../../support/names.js';
-import type { WorkItem } from './claim.js';
+import { checkCodec, codecs } from '../../collections/codecs.js';
+import type { RecordOptions } from '../../collections/collection.js';
+import { andThen, type Eventual, parserFor, RecordCodec } from '../../collections/record-codec.js';
+import { type Backoff, backoffOf } from '../../support/backoff.js';
+import { invalid, STORED } from '../../support/json.js';
+import { ServerClock } from '../../support/server-clock.js';
+import { processId } from '../../tickets/defaults.js';
 import { type ConsumeOptions, QueueConsumer } from './consumer.js';
-import { decodeItems } from './frame.js';
-import type { QueueContext } from './layout.js';
+import { type DeadLetter, deadLetterPath, forgetReason, readDeadLetter } from './dead-letters.js';
+import { encodeItems } from './frame.js';
+import { pathsOf, type QueueContext } from './layout.js';
+import { checkDelay, type NewItem, newItem } from './new-items.js';
 import { Producer } from './producer.js';
+import { countChildren, type HeldItem, type QueueStats, readHeld, readStats } from './stats.js';
 import { Taker } from './taker.js';
-
-const MOST_CONCURRENCY = 10_000;
+import type { WorkItem } from './work-item.js';
 
 export interface WorkQueueOptions {
-  /** How often an item is delivered before it becomes a dead letter. Default 5. */
+  /** How often an item is delivered before it becomes a dead letter. Default 10. */
   maxAttempts?: number;
-  /** With this many items, held ones included, `put` throws `QueueFullError`. Default 10,000. */
+  /** How long an item waits after its handler has thrown. By default from 1 s, doubling to 10 minutes. */
+  backoff?: Backoff;
+  /** With this many items, held ones included, `put` throws `QueueFullError`. Default 10,000, and as many delayed ones. */
   maxSize?: number;
+  /** What `held` shows as the holder. Default `<hostname>:<pid>`. */
+  id?: string;
   /** Curator's queue path. Default `<path>/items`. */
   itemsPath?: string;
   /** Curator's lock path. Default `<path>/locks`. */
@@ -45,146 +54,192 @@ export interface WorkQueueOptions {
   keepReceiptsMs?: number;
 }
 
-export interface DeadLetter {
-  readonly id: string;
-  /** The item, or the node's bytes as they were if they could not be decoded. */
-  readonly data: Buffer;
-  readonly reason: 'attempts' | 'undecodable';
+export interface PutOptions extends FenceOptions {
+  /** Keeps the item from consumers for this long, by the server's clock. */
+  delayMs?: number;
 }
+
+/** What `put` takes if only a codec, or nothing, says what the values are. */
+export type InputOf<T> = [T] extends [Buffer] ? Data : T;
 
 /**
  * A queue whose items are each held by one consumer at a time, until one acknowledges it. Its nodes
- * are those of Curator's `DistributedQueue` with a lock path.
+ * are those of Curator's `DistributedQueue` with a lock path. Without a schema or a codec, its values are bytes.
  *
  * @example
  * ```ts
- * await using queue = new WorkQueue(state, '/mail');
- * await queue.put('hello');
- * queue.consume((item) => send(item.data), { concurrency: 4 });
+ * await using queue = new WorkQueue(state, '/mail', { schema: z.object({ to: z.string() }) });
+ * await queue.put({ to: 'ann' });
+ * queue.consume(({ value }) => send(value.to), { concurrency: 4 });
  * ```
  */
-export class WorkQueue extends Resource {
+export class WorkQueue<T = Buffer, Input = InputOf<T>> extends Resource {
   readonly path: string;
   readonly #context: QueueContext;
   readonly #producer: Producer;
-  #takerOnceUsed: Taker | undefined;
+  readonly #codec: RecordCodec<T> | undefined;
+  #takerOnceUsed: Taker<T> | undefined;
+  /** Under an asynchronous schema, resolves once all earlier puts have taken their places. */
+  #validating: Promise<unknown> | undefined;
 
   constructor(
     state: ClusterState,
     path: string,
-    options: WorkQueueOptions = {},
+    options: WorkQueueOptions & RecordOptions<T, Input> = {},
     /** @internal */ owner: Owner = internalsOf(state),
   ) {
     super(owner, `The queue on ${path}`, path);
-    checkOptions(options, ['maxAttempts', 'maxSize', 'itemsPath', 'lockPath', 'keepReceiptsMs']);
-    this.path = path = normalizePath(path);
-    const { maxAttempts = 5, maxSize = 10_000, keepReceiptsMs = 3_600_000 } = options;
-    const directories = {
-      itemsPath: normalizePath(options.itemsPath ?? childPath(path, 'items')),
-      lockPath: normalizePath(options.lockPath ?? childPath(path, 'locks')),
-      deadPath: childPath(path, 'dead'),
-      receiptsPath: childPath(path, 'receipts'),
-    };
-    checkApart(Object.values(directories));
+    checkOptions(options, [
+      'schema',
+      'codec',
+      'maxAttempts',
+      'backoff',
+      'maxSize',
+      'id',
+      'itemsPath',
+      'lockPath',
+      'keepReceiptsMs',
+    ]);
+    const {
+      schema,
+      codec,
+      maxAttempts = 10,
+      maxSize = 10_000,
+      keepReceiptsMs = 3_600_000,
+      id = processId(),
+    } = options;
+    const paths = pathsOf((this.path = normalizePath(path)), options);
     this.#context = {
       state,
       internals: internalsOf(state),
       owner: this,
       report: this.report,
-      path,
-      ...directories,
+      path: this.path,
+      id: checkString('id', id),
+      clock: new ServerClock(state, paths.clockPath),
+      backoffMs: backoffOf(options.backoff),
       maxAttempts: checkInteger('maxAttempts', maxAttempts, 1),
       maxSize: checkInteger('maxSize', maxSize, 1),
       keepReceiptsMs: checkInteger('keepReceiptsMs', keepReceiptsMs, 1),
+      ...paths,
     };
     this.#context.internals.requireTransactions('A WorkQueue', path);
     this.#producer = new Producer(this.#context);
+    if (schema === undefined && codec === undefined) return;
+    this.#codec = new RecordCodec(
+      checkCodec<unknown>(codec ?? codecs.json),
+      schema === undefined ? undefined : parserFor(schema),
+    );
+  }
+
+  /** @internal */
+  get context(): QueueContext {
+    return this.#context;
   }
 
   /** If it resolves, it has added one item. After `OutcomeUnknownError`, at most one. */
-  async put(data: Data, options: FenceOptions = {}): Promise<void> {
-    checkOptions(options, ['fence', 'signal']);
-    this.lifetime.throwIfOver();
-    await this.#producer.put(toBytes(data, this.path), options);
+  async put(value: Input, options: PutOptions = {}): Promise<void> {
+    const { delayMs, ...write } = checkOptions(options, ['delayMs', 'fence', 'signal']);
+    const item = this.prepare(value, delayMs);
+    if (!isPromiseLike(item) && !this.#validating) return this.#producer.put(item, write);
+    const settled = Promise.allSettled([this.#validating, item]);
+    this.#validating = settled.then(() => {});
+    await abortable(settled, write.signal, this.lifetime);
+    await this.#producer.put(await item, write);
   }
 
-  /** Waits for an item, through outages and expired sessions. It must be given `ack` or `nack`. */
-  async take(options: WaitOptions = {}): Promise<WorkItem> {
+  /** @internal Checks and encodes a value. */
+  prepare(value: Input, delayMs: number | undefined): Eventual<NewItem> {
+    this.lifetime.throwIfOver();
+    delayMs = checkDelay(delayMs);
+    const encoded = this.#codec?.encode(value, this.path) ?? {
+      data: toBytes(value as Data, this.path),
+    };
+    return andThen<{ data: Buffer }, NewItem>(encoded, ({ data }) =>
+      newItem(this.#context, data, delayMs),
+    );
+  }
+
+  /** Waits for an item, through outages and expired sessions. It must be given `ack`, `nack` or `reject`. */
+  async take(options: WaitOptions = {}): Promise<WorkItem<T>> {
     const { signal } = checkOptions(options, ['signal']);
     const taker = this.#taker;
-    const taking = withLifetime([signal, this.lifetime], (until) => taker.take(until));
+    const taking = withLifetime([signal, this.lifetime], (until) => taker.take(until, false));
     void this.scope.track(Promise.allSettled([taking]));
     return (await taking).item;
   }
 
-  /** A handler that returns acks its item. One that throws nacks it, and is reported on `errors$`. */
-  consume(handler: (item: WorkItem) => unknown, options: ConsumeOptions = {}): QueueConsumer {
-    checkFunction('handler', handler);
-    checkOptions(options, ['concurrency', 'drainMs']);
-    const { concurrency = 1, drainMs = DRAIN_MS } = options;
-    this.scope.closing.throwIfOver();
-    return new QueueConsumer(this.#context, this.#taker, handler, {
-      concurrency: checkInteger('concurrency', concurrency, 1, MOST_CONCURRENCY),
-      drainMs: checkInteger('drainMs', drainMs, 0),
-    });
+  /** A handler that returns acks its item. One that throws is reported on `errors$`, and tried again later. */
+  consume(handler: (item: WorkItem<T>) => unknown, options: ConsumeOptions = {}): QueueConsumer<T> {
+    return new QueueConsumer(this.#context, this.#taker, handler, options);
   }
 
-  /** How many items wait or are held. Several that Curator has put in one node count as one. */
+  /** How many items wait, are delayed or are held. Several that Curator has put in one node count as one. */
   async size(options: WaitOptions = {}): Promise<number> {
-    const { state, itemsPath } = this.#context;
-    return (
-      (await state.getNode(itemsPath, checkOptions(options, ['signal'])))?.stat.numChildren ?? 0
-    );
+    const queue = this.#context;
+    checkOptions(options, ['signal']);
+    const count = (path: string): Promise<number> => countChildren(queue, path, options);
+    const [ready, delayed] = await Promise.all([count(queue.itemsPath), count(queue.delayedPath)]);
+    return ready + delayed;
+  }
+
+  async stats(options: WaitOptions = {}): Promise<QueueStats> {
+    return readStats(this.#context, checkOptions(options, ['signal']));
+  }
+
+  /** Who holds which item since when, the longest held first. */
+  async held(options: WaitOptions = {}): Promise<HeldItem[]> {
+    return readHeld(this.#context, checkOptions(options, ['signal']));
   }
 
   /** In the order in which they were put. */
-  async deadLetters(options: WaitOptions = {}): Promise<DeadLetter[]> {
-    const { state, deadPath } = this.#context;
-    const ids = await state.getChildren(deadPath, checkOptions(options, ['signal']));
-    const letters = await mapInBulk(ids, (id) => this.#readDeadLetter(id, options));
-    return letters.filter((letter) => letter !== undefined);
+  async deadLetters(options: WaitOptions = {}): Promise<DeadLetter<T>[]> {
+    const queue = this.#context;
+    const ids = await queue.state.getChildren(queue.deadPath, checkOptions(options, ['signal']));
+    const letters = await mapInBulk(ids, async (id) => {
+      const letter = await readDeadLetter(queue, id, options);
+      if (!letter) return [];
+      const decode = async (): Promise<T> => this.#decode(letter.data, this.path);
+      return [{ ...letter, value: await decode().catch(() => undefined) }];
+    });
+    return letters.flat();
   }
 
   /** Moves a dead letter to the back of the queue, with no attempts. False if there is no such. */
   async retryDeadLetter(id: string, options: FenceOptions = {}): Promise<boolean> {
     const { signal } = checkOptions(options, ['fence', 'signal']);
+    const queue = this.#context;
     this.lifetime.throwIfOver();
-    const letter = await this.#readDeadLetter(id, { signal });
+    const letter = await readDeadLetter(queue, id, { signal });
     if (!letter) return false;
-    const removal = { type: 'delete', path: this.#deadLetterPath(id) } as const;
-    const moving = this.#producer.put(letter.data, options, removal).then(() => true);
-    return (await moving.catch(ignoring(NoNodeError))) ?? false;
+    const removal = { type: 'delete', path: deadLetterPath(queue, id) } as const;
+    const moving = this.#producer
+      .put({ frame: encodeItems([letter.data]), delayMs: 0 }, options, removal)
+      .then(() => true);
+    const wasMoved = (await moving.catch(ignoring(NoNodeError))) ?? false;
+    await forgetReason(queue, id);
+    return wasMoved;
   }
 
   /** Deletes a dead letter for good. A missing one is no error. */
   async dropDeadLetter(id: string, options: FenceOptions = {}): Promise<void> {
     checkOptions(options, ['fence', 'signal']);
-    await this.#context.state.deleteNode(this.#deadLetterPath(id), options);
+    await this.#context.state.deleteNode(deadLetterPath(this.#context, id), options);
+    await forgetReason(this.#context, id);
   }
 
-  get #taker(): Taker {
+  get #taker(): Taker<T> {
     this.lifetime.throwIfOver();
-    return (this.#takerOnceUsed ??= new Taker(this.#context));
+    return (this.#takerOnceUsed ??= new Taker(this.#context, (data, path) =>
+      this.#decode(data, path),
+    ));
   }
 
-  #deadLetterPath(id: string): string {
-    return literalChild(this.#context.deadPath, id, "A dead letter's id");
+  #decode(data: Buffer, path: string): Eventual<T> {
+    if (!this.#codec) return data as T;
+    return andThen(this.#codec.decode(data, path), (value) => {
+      if (value === undefined) throw invalid(STORED, path, 'it holds no value');
+      return value;
+    });
   }
-
-  async #readDeadLetter(id: string, options: WaitOptions): Promise<DeadLetter | undefined> {
-    const bytes = await this.#context.state.getData(this.#deadLetterPath(id), options);
-    if (!bytes) return undefined;
-    const [data] = decodeItems(bytes) ?? [];
-    return data ? { id, data, reason: 'attempts' } : { id, data: bytes, reason: 'undecodable' };
-  }
-}
-
-/** A directory within another would be counted, and by Curator consumed, as one of its nodes. */
-function checkApart(directories: string[]): void {
-  directories.forEach((path, index) => {
-    const outer = directories.find((other, at) => at !== index && isWithin(path, other));
-    if (outer === undefined) return;
-    const message = `A queue's directories must lie apart, but ${path} is within ${outer}`;
-    throw new InvalidOptionError(message, { path });
-  });
 }

@@ -49,7 +49,7 @@ describe('sessions', () => {
   it('ends a session that it gave up but that the ensemble has kept', async () => {
     const { state, proxy } = await connectViaProxy({ sessionTimeoutMs: 60_000 });
     await state.create('/e', '', { mode: 'ephemeral' });
-    internalsOf(state).session.lifetime.timeoutMs = 100;
+    internalsOf(state).session.timeoutMs = 100;
     await proxy.refuse();
     await reaches(state, 'lost');
     await proxy.heal();

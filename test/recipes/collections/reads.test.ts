@@ -119,6 +119,20 @@ describe('what is no valid record', () => {
     );
   });
 
+  it('leaves a cache, unless that keeps the last valid value', async () => {
+    await jobs.set('a', 1);
+    await using dropping = await jobs.cache();
+    await using keeping = await jobs.cache({ keepLastValid: true });
+    const reports = record(keeping.errors$);
+    await state.setData(`${jobs.path}/a`, '{oops');
+    await until(() => dropping.get('a') === undefined && reports.values.length === 1);
+    assert.equal(keeping.get('a'), 1);
+    await jobs.set('a', 2);
+    await untilEqual(() => keeping.get('a'), 2);
+    await jobs.delete('a');
+    await untilEqual(() => keeping.get('a'), undefined);
+  });
+
   it('is reported if its name is no escaped id', async () => {
     const path = `${jobs.path}/http%3A%2F%2Fa`;
     await state.setData(path, '1');

@@ -50,6 +50,15 @@ describe("WorkQueue beside Curator's DistributedQueue", () => {
     await untilEqual(() => queue.size(), 0);
   });
 
+  it('gives Curator an item that has come back from a delay', async () => {
+    await queue.put('later', { delayMs: 1 });
+    await (await queue.take()).nack({ delayMs: 1 });
+    await (await queue.take()).nack();
+    for (const line of ['finish 1', 'consume']) await jvm(line);
+    await untilEqual(() => jvm('received'), 'later');
+    await untilEqual(() => queue.size(), 0);
+  });
+
   it("respects Curator's lock as Curator respects ours, and no fence matches Curator's", async () => {
     await Promise.all([...'abc'].map((data) => queue.put(data)));
     const [a, b] = [await queue.take(), await queue.take()];

@@ -16,16 +16,7 @@ import {
 } from 'zk-cluster-state';
 import { hasNativeDriver } from '../../support/addons.js';
 import { encodeItems } from '../../../dist/recipes/work/queue/frame.js';
-import {
-  as,
-  closing,
-  connect,
-  connectViaProxy,
-  DRIVER,
-  needsRealServer,
-  shared,
-  T,
-} from '../../support/context.js';
+import { as, closing, connect, connectViaProxy, DRIVER, shared, T } from '../../support/context.js';
 import { openStorm } from '../../support/recipes.js';
 import {
   quiesce,
@@ -67,13 +58,12 @@ import {
       await queue.put('');
       await untilEqual(() => seen, [...numbers(100), '']);
       const left = () =>
-        ['items', 'locks', 'receipts'].map((dir) => state.getChildren(`/q/${dir}`));
-      await untilEqual(() => Promise.all(left()), [[], [], []]);
+        ['items', 'locks', 'claims', 'receipts'].map((dir) => state.getChildren(`/q/${dir}`));
+      await untilEqual(() => Promise.all(left()), [[], [], [], []]);
     });
   }
 
-  it('gives each item to one of several consumers, at a cost of O(n·c)', async function () {
-    needsRealServer(this);
+  it('gives each item to one of several consumers, at a cost of O(n·c)', async () => {
     const proxy = closing(await shared.zk.proxy());
     const clients = await Promise.all(range(3).map(() => connect({}, proxy)));
     const seen = [];
@@ -110,18 +100,8 @@ import {
     assert.equal(await queue.size(), 0);
   });
 
-  it('keeps a delayed item from others until the delay or the queue ends', async () => {
-    await fill(2);
-    const delaying = open(state);
-    await (await delaying.take()).nack({ delayMs: 3_600_000 });
-    await (await queue.take()).nack({ delayMs: 10 });
-    assert.deepEqual(view(await queue.take()), ['1', 2]);
-    await delaying.close();
-    assert.deepEqual(view(await queue.take()), ['0', 2]);
-  });
-
   it('moves an item to the dead letters after maxAttempts, to be retried or dropped', async () => {
-    const strict = open(state, { maxAttempts: 2 });
+    const strict = open(state, { maxAttempts: 2, backoff: { minMs: 0 } });
     const [errors, seen] = [record(strict.errors$), []];
     await fill(2);
     const consumer = strict.consume((item) => {
@@ -133,7 +113,10 @@ import {
       numbers(2).map((n) => [n, 'attempts']),
     );
     await consumer.close();
-    assert.deepEqual([seen.map(view).join(' '), errors.values.length], ['0,1 0,2 1,1 1,2', 4]);
+    assert.deepEqual(
+      [seen.map(view).sort().join(' '), errors.values.length],
+      ['0,1 0,2 1,1 1,2', 4],
+    );
 
     const [retried, dropped] = await queue.deadLetters();
     await queue.dropDeadLetter(dropped.id);

@@ -2,7 +2,7 @@ import { clearTimeout, setTimeout } from 'node:timers';
 import type { SchedulerLike } from 'rxjs';
 import type { Lifetime } from '../../lib/support/index.js';
 
-export interface Schedule {
+export interface Repetition {
   readonly until: Lifetime;
   /** From the end of one run to the start of the next. */
   readonly delayMs: () => number;
@@ -11,8 +11,8 @@ export interface Schedule {
 }
 
 /** Repeats a task that never rejects. Returns a function that brings the next run forward. */
-export function repeat(task: () => Promise<unknown>, schedule: Schedule): () => void {
-  const { until, delayMs, firstDelayMs = delayMs(), scheduler } = schedule;
+export function repeat(task: () => Promise<unknown>, repetition: Repetition): () => void {
+  const { until, delayMs, firstDelayMs = delayMs(), scheduler } = repetition;
   let cancel: (() => void) | undefined;
   let isDue = false;
   const runAfter = (ms: number): void => {

@@ -1,0 +1,28 @@
+import { checkInteger, checkOptions, refuse } from '../../lib/support/index.js';
+
+export interface Backoff {
+  /** The pause after the first failure. Default 1,000. */
+  minMs?: number;
+  /** The longest pause. Default 600,000. */
+  maxMs?: number;
+  /** How much each pause grows. Default 2. */
+  factor?: number;
+}
+
+const JITTER = 1 / 4;
+
+/** Checks the options, and gives the pause after each failed attempt, from 1. */
+export function backoffOf(options: Backoff = {}): (attempt: number) => number {
+  const { minMs = 1000, factor = 2 } = checkOptions(options, ['minMs', 'maxMs', 'factor']);
+  checkInteger('backoff.minMs', minMs, 0);
+  const maxMs = checkInteger(
+    'backoff.maxMs',
+    options.maxMs ?? Math.max(600_000, minMs),
+    options.minMs ?? 0,
+  );
+  if (!Number.isFinite(factor) || factor < 1) refuse('backoff.factor', 'at least 1', factor);
+  return (attempt) => {
+    const pauseMs = minMs && minMs * factor ** (attempt - 1) * (1 + JITTER * Math.random());
+    return Math.min(Math.round(pauseMs), maxMs);
+  };
+}
