@@ -13,7 +13,7 @@ import { instrument } from 'zk-cluster-state/otel';
 import { afterTest, closing, connect, connectViaProxy, DRIVER, T } from '../support/context.js';
 import { joinLatch } from '../support/recipes.js';
 import { closedPort } from '../support/relay.js';
-import { aborted, reaches, until } from '../support/waiting.js';
+import { aborted, reaches, record, until } from '../support/waiting.js';
 
 /** Returns a function that fetches Prometheus's page, and one that adds up a metric's series in it. */
 async function withPrometheus() {
@@ -74,6 +74,7 @@ describe('OpenTelemetry', () => {
     const { sum } = await withPrometheus();
     const state = await connect();
     const queue = closing(new WorkQueue(state, '/mail'));
+    record(queue.errors$);
     for (const data of ['good', 'fails', 'bad']) await queue.put(data);
     const consumer = queue.consume((item) => {
       if (`${item.data}` === 'fails') throw new Error('down');
