@@ -36,9 +36,10 @@ const MODEL_FAULTS: Record<string, ModelFault> = {
     return true;
   },
   async 'restart from snapshot'(ensemble, member, { random }) {
+    let unlisted: string[] = [];
+    member.onceCaughtUp = (tree) =>
+      (unlisted = ensemble.log.loseListings(tree, () => !random.oneIn(4)));
     ensemble.kill(member);
-    member.catchUp(ensemble.log);
-    const unlisted = ensemble.log.loseListings(member.server.tree, () => !random.oneIn(4));
     await ensemble.heal();
     return { unlisted };
   },
@@ -88,7 +89,9 @@ function modelFault(ensemble: ModelEnsemble, kind: string, inject: ModelFault): 
   return {
     weight: 1,
     aim(random) {
-      const member = random.pick(ensemble.members);
+      // The leader's restart moves every client, and so brings some to its replica.
+      const leader = ensemble.members.find(({ following }) => following?.isLeader);
+      const member = (random.oneIn(2) && leader) || random.pick(ensemble.members);
       return {
         lane: 'ensemble',
         run: (draw, record) =>

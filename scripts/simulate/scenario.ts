@@ -80,7 +80,7 @@ export function drawScenario(seed: number, { rulesOff, workloads: chosen }: Choi
       electionMs: share(0.05, 0.2, 1.5),
       peerLatencyMs: random.pick([0.1, 0.5, 3]),
       clockErrorMs: random.pick([0, 200]),
-      reapIntervalMs: share(0.2, 2, 30),
+      reapIntervalMs: share(0.05, 0.2, 30),
     },
   };
 }

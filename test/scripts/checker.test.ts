@@ -3,7 +3,7 @@ import { SnowflakeLayout } from 'zk-cluster-state';
 import { checkCoverage, sightings } from '../../dist/scripts/harness/checker/coverage.js';
 import { check, ruleOf, RULES } from '../../dist/scripts/harness/checker/index.js';
 import { NOT_YET_ON, rulesLeftOff } from '../../dist/scripts/harness/not-yet-on.js';
-import { INSTANCES, LEADER, SHARDS } from '../../dist/scripts/harness/paths.js';
+import { INSTANCES, JOBS, LEADER, SHARDS } from '../../dist/scripts/harness/paths.js';
 import { workloadsOf } from '../../dist/scripts/harness/workloads/index.js';
 import { range } from '../support/waiting.js';
 
@@ -633,6 +633,16 @@ describe('the checker', () => {
       'a watch that misleads',
       add({ type: 'misleading watch', process: 'a', message: 'x' }),
       /^watch: a x/,
+    ],
+    [
+      'a lock directory that was made again',
+      ({ faults }) => faults.push({ unlisted: ['/mutex/n', `${JOBS}/locks/k/n`] }),
+      /^remade directory.*mutex/,
+    ],
+    [
+      'a node that no operator deleted',
+      add(work('run', 'mutex', 9, { aborted: { at: 150, error: 'NoNodeError' } })),
+      /^stolen node/,
     ],
     ['a crash', add({ type: 'trouble', process: 'a', message: 'crashed: SIGABRT' }), /SIGABRT/],
     ['a spin', worker({ idleCpuShare: 1 }), /^spin/],

@@ -4,16 +4,8 @@ const MAX_IDLE_CPU_SHARE = 0.3;
 const MAX_DESCRIPTOR_GROWTH = 8;
 const MAX_HEAP_GROWTH_BYTES = 3_000_000;
 
-export function* checkHealth({ plan, entries, faults, ending }: History): Generator<string> {
-  const hidden = faults.flatMap(({ unlisted = [] }) => unlisted);
+export function* checkHealth({ entries, ending }: History): Generator<string> {
   for (const entry of entries) {
-    if (
-      entry.type === 'unlisted' &&
-      plan.isSimulated &&
-      !hidden.some((path) => path.endsWith(entry.path))
-    ) {
-      yield `false alarm: ${entry.process} took ${entry.path} for unlisted`;
-    }
     if (entry.type === 'misleading watch') yield `watch: ${entry.process} ${entry.message}`;
     if (entry.type === 'trouble') yield `trouble: ${entry.process} ${entry.message}`;
   }

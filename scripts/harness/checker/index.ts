@@ -8,6 +8,7 @@ import { checkFences } from './fences.js';
 import { checkHealth } from './health.js';
 import { checkHolders, checkLeases } from './holders.js';
 import { checkIds } from './ids.js';
+import { checkMissingNodes } from './nodes.js';
 import { checkQueue } from './queue.js';
 import { checkCounts, checkTotals } from './records.js';
 import { checkRetries } from './retries.js';
@@ -29,6 +30,7 @@ const CHECKS = [
   checkCompletion,
   checkDrains,
   checkCallers,
+  checkMissingNodes,
   checkEnding,
   checkHealth,
 ];
@@ -51,7 +53,8 @@ export const RULES: readonly string[] = [
   ...['cut short', 'threw', 'early successor', 'early abort', 'late start', 'refused in drain'],
   ...['unrenewed drain', 'early close', 'slow close', 'failed close', 'shared signal', 'odd throw'],
   ...['ending', 'watch', 'missing', 'kept node', 'orphan'],
-  ...['trouble', 'false alarm', 'spin', 'socket', 'leak'],
+  ...['remade directory', 'false alarm', 'stolen node'],
+  ...['trouble', 'spin', 'socket', 'leak'],
 ];
 
 export interface Verdict {

@@ -20,6 +20,8 @@ export class Member {
   lagMs = 0;
   /** Its connection to whom it takes for the leader, which may be itself. */
   following: Follower | undefined;
+  /** May spoil its replica, the next time that it has caught up with the log. */
+  onceCaughtUp: ((tree: DataTree) => unknown) | undefined;
   #applied = 0;
 
   constructor(readonly id: number) {
@@ -49,6 +51,8 @@ export class Member {
 
   catchUp(log: Log): void {
     for (const { transaction } of log.entries.slice(this.#applied)) this.apply(transaction);
+    this.onceCaughtUp?.(this.server.tree);
+    this.onceCaughtUp = undefined;
   }
 
   /** Drops its leader, and so all its clients. */

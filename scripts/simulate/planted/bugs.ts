@@ -93,7 +93,7 @@ export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
   },
   'unlock-hits-successor': {
     edits: [['if (lock && lock.czxid === this.token)', 'if (lock)']],
-    breaks: TWO_HOLDERS,
+    breaks: ['stolen node', ...TWO_HOLDERS],
   },
   'stale-ack-passes': {
     edits: [
@@ -123,7 +123,7 @@ export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
         'containerParents: 1,\n    resignsOn',
       ],
     ],
-    breaks: [...TWO_HOLDERS, 'fence'],
+    breaks: ['remade directory'],
   },
 
   // Running work
