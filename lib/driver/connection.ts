@@ -8,6 +8,7 @@ import {
   payloadBytes,
   type ResultOf,
   type Results,
+  type Step,
 } from '../protocol/operations.js';
 import { afterMicrotasks, wallTime } from '../support/clock.js';
 import { Chroot } from './chroot.js';
@@ -16,6 +17,7 @@ import { Inbox } from './inbox.js';
 import { ReadBatch } from './read-batch.js';
 import { Code, fatalErrorFor, NoVerdict, QUORUM_OUTCOMES, refusalFor } from './refusals.js';
 import type { Driver, Ending, Grant, Target, Transport } from './transport.js';
+import { stepsOf, WriteBatches } from './write-batches.js';
 
 /** A moment on both clocks: the monotonic one stops during suspend, and the other can be set. */
 export interface Instant {
@@ -41,29 +43,40 @@ export interface ConnectionContext {
   readonly listener: ConnectionListener;
 }
 
+/** Whoever asks for a write. Once it has given up, a write that had to wait is not sent. */
+export interface Caller {
+  readonly hasGivenUp: boolean;
+  readonly reason: unknown;
+}
+
 /** A request on its way. */
 interface Pending {
   /** With the server's paths, which include the chroot. */
   readonly operation: Operation;
   /** With the caller's paths. */
   readonly asked: Operation;
-  readonly sent: Instant;
+  /** The write by which it may join a batch. */
+  readonly write: Step | undefined;
+  readonly caller: Caller | undefined;
+  sent: Instant;
   readonly units: number;
   /** The flow control's units in flight when it was sent, its own included. */
   readonly load: number;
   readonly isUrgent: boolean;
-  /** The reads that this `multiRead` carries for their callers. */
+  /** The reads or writes that this batch carries for their callers. */
   readonly parts: Pending[] | undefined;
   readonly resolve: (result: never) => void;
-  readonly reject: (error: Error) => void;
+  readonly reject: (error: unknown) => void;
   result: unknown;
-  error: Error | undefined;
+  /** An abort's reason can be any value. */
+  failure: { reason: unknown } | undefined;
 }
 
 /**
  * Requests on one socket, the same on every driver. The layers above rely on these rules:
  *
- * 1. Requests leave in order. Heartbeats overtake only calls that the flow control has queued.
+ * 1. Requests leave in order. Heartbeats overtake only those that are waiting. The writes of a batch
+ *    that was rolled back leave again, behind at most reads and batchable writes of other nodes.
  * 2. Each reply and event is delivered in its own macrotask, in the server's order.
  * 3. The end of the connection is announced before the rejections that it causes.
  * 4. A request's time is stamped before it is written, and the lease hears of its answer before
@@ -83,7 +96,8 @@ export class Connection {
   readonly #chroot: Chroot;
   readonly #transport: Transport<Pending>;
   readonly #inbox: Inbox<Pending | (() => void)>;
-  readonly #batch: ReadBatch<Pending>;
+  readonly #reads: ReadBatch<Pending>;
+  readonly #writes: WriteBatches<Pending>;
   #ending: Ending | undefined;
   #inFlight = 0;
   #load = 0;
@@ -96,7 +110,8 @@ export class Connection {
     this.server = formatAddress(target.address);
     this.#context = context;
     this.#chroot = new Chroot(context.chroot);
-    this.#batch = new ReadBatch(target.settings.maxReplyBytes, context.maxRequestBytes);
+    this.#reads = new ReadBatch(target.settings.maxReplyBytes, context.maxRequestBytes);
+    this.#writes = new WriteBatches(target.settings.maxReplyBytes, context.maxRequestBytes);
     this.#inbox = new Inbox(
       (item) => (typeof item === 'function' ? item() : this.#settle(item)),
       () => this.#scheduleFlush(),
@@ -114,7 +129,10 @@ export class Connection {
       receive: (decode) => this.#receive(decode),
       ended: (ending, unanswered) => {
         announceEnd((this.#ending = ending));
-        this.#failAll(ending, [...unanswered, ...this.#batch.take()]);
+        this.#failAll(ending, [...unanswered, ...this.#reads.take()]);
+        for (const unsent of this.#writes.remove(() => true)) {
+          this.#failUnsent(unsent, lossOf(ending, false));
+        }
         this.#inbox.push(announceDrained);
       },
     });
@@ -157,13 +175,23 @@ export class Connection {
   }
 
   /** Unwatched reads of data that follow each other travel in one `multiRead`. */
-  request<O extends Operation>(operation: O): Promise<ResultOf<O>> {
-    return this.#request(operation, false);
+  request<O extends Operation>(operation: O, caller?: Caller): Promise<ResultOf<O>> {
+    return this.#request(operation, 'in order', caller);
+  }
+
+  /**
+   * For one write, or the checks of a fence and one write. Those that follow each other travel in one
+   * `multi`, and share its zxid. A create may then get no `Stat`.
+   */
+  requestInBatch<O extends Operation>(operation: O, caller: Caller): Promise<ResultOf<O>> {
+    const way = this.#context.driver.isLimited ? 'in order' : 'in a batch';
+    return this.#request(operation, way, caller);
   }
 
   /** For heartbeats: it is written at once, and its answer bypasses the inbox. */
   requestUrgently<O extends Operation>(operation: O): Promise<ResultOf<O>> {
-    const answer = this.#request(operation, true);
+    this.#sendReady();
+    const answer = this.#request(operation, 'urgently');
     this.#flush();
     return answer;
   }
@@ -189,44 +217,71 @@ export class Connection {
     this.#transport.endSession();
   }
 
-  #request<O extends Operation>(asked: O, isUrgent: boolean): Promise<ResultOf<O>> {
+  #request<O extends Operation>(
+    asked: O,
+    way: 'in order' | 'in a batch' | 'urgently',
+    caller?: Caller,
+  ): Promise<ResultOf<O>> {
     return new Promise((resolve, reject) => {
       if (this.#ending) return reject(lossOf(this.#ending, false));
       const units = unitsOf(asked);
       const pending: Pending = {
         operation: this.#chroot.toServer(asked),
         asked,
+        write: way === 'in a batch' ? stepsOf(asked).at(-1) : undefined,
+        caller,
         sent: (this.#stamp ??= now()),
         units,
         load: (this.#load += units),
-        isUrgent,
+        isUrgent: way === 'urgently',
         parts: undefined,
         resolve,
         reject,
         result: undefined,
-        error: undefined,
+        failure: undefined,
       };
       this.#inFlight++;
-      this.#isFlushDue = true;
-      if (!this.#inbox.isDelivering) this.#scheduleFlush();
-      const mayJoinBatch = asked.type === 'getData' && !asked.watch && this.isModern;
-      if (mayJoinBatch && this.#batch.accepts(pending.operation.path)) {
-        if (this.#batch.add(pending)) this.#sendBatch();
-      } else {
-        this.#sendBatch();
-        this.#transport.send(pending);
-      }
+      this.#requireFlush();
+      if (pending.isUrgent || !this.#writes.keeps(pending)) this.#send(pending);
     });
   }
 
-  #sendBatch(): void {
-    if (this.#batch.isEmpty) return;
-    const parts = this.#batch.take();
-    const last = parts.at(-1) as Pending;
-    if (parts.length === 1) return this.#transport.send(last);
+  #send(pending: Pending): void {
+    const { operation } = pending;
+    pending.sent = this.#stamp ??= now();
+    const mayJoinReads = operation.type === 'getData' && !operation.watch && this.isModern;
+    if (mayJoinReads && this.#reads.accepts(operation.path)) {
+      if (this.#reads.add(pending)) this.#sendReads();
+    } else {
+      this.#sendReads();
+      this.#transport.send(pending);
+    }
+  }
+
+  #sendReads(): void {
+    if (this.#reads.isEmpty) return;
+    const parts = this.#reads.take();
+    if (parts.length === 1) return this.#transport.send(parts[0] as Pending);
     const paths = parts.map((part) => part.operation.path);
-    const operation = { type: 'multiRead', path: '/', paths } as const;
-    this.#transport.send({ ...last, operation, asked: operation, units: parts.length, parts });
+    this.#transport.send(batchOf(parts, { type: 'multiRead', path: '/', paths }));
+  }
+
+  /** Sends the gathered writes, and the requests behind them that need not wait for an answer. */
+  #sendReady(): void {
+    if (this.#writes.queue.length === 0) return;
+    for (const parts of this.#writes.takeReady()) {
+      if (parts.length === 1) this.#send(parts[0] as Pending);
+      else {
+        const steps: Step[] = [];
+        for (const { operation } of parts) steps.push(...stepsOf(operation));
+        this.#send(batchOf(parts, { type: 'multi', path: '/', steps }));
+      }
+    }
+  }
+
+  #requireFlush(): void {
+    this.#isFlushDue = true;
+    if (!this.#inbox.isDelivering) this.#scheduleFlush();
   }
 
   /** Flushes after the pending microtasks, so that the requests which they make share one write. */
@@ -243,8 +298,9 @@ export class Connection {
 
   #flush(): void {
     this.#isFlushDue = false;
+    this.#sendReady();
+    this.#sendReads();
     this.#stamp = undefined;
-    this.#sendBatch();
     this.#transport.flush();
   }
 
@@ -270,16 +326,53 @@ export class Connection {
     const elapsedMs = performance.now() - sent.monotonic;
     if (load === 1 && bytes < UNIT_BYTES) flow.recordRoundTrip(elapsedMs);
     flow.recordAnswer(units, load, elapsedMs);
-    if (operation.type === 'getData') this.#batch.recordReply(1, bytes);
-    if (operation.type === 'multiRead') this.#batch.recordReply(operation.paths.length, bytes);
+    if (operation.type === 'getData') this.#reads.recordReply(1, bytes);
+    if (operation.type === 'multiRead') this.#reads.recordReply(operation.paths.length, bytes);
+    if (pending.write) this.#writes.recordReply(parts?.length ?? 1, code === Code.OK);
     if (code !== Code.THROTTLED) {
       listener.answered(sent, isWrite(operation) && QUORUM_OUTCOMES.has(code));
     }
     if (!parts) return this.#conclude(pending, code, result);
+    if (pending.write) return this.#concludeWrites(parts, code, result);
     parts.forEach((part, index) => {
       const own = code === Code.OK ? (result as Results['multiRead'])[index] : code;
       this.#conclude(part, typeof own === 'number' ? own : Code.OK, own);
     });
+  }
+
+  /**
+   * After a rollback each write goes again alone, so none is sent more than twice. That includes the
+   * one at fault: every refusal that a caller sees is the server's answer to its own request.
+   */
+  #concludeWrites(parts: Pending[], code: number, result: unknown): void {
+    const isRolledBack = typeof result === 'number';
+    // Reading a lease's signal can run listeners, whose requests must still wait for this batch.
+    const candidates = isRolledBack ? [...parts, ...this.#writes.queue] : this.#writes.queue;
+    const withdrawn = new Set(candidates.filter(({ caller }) => caller?.hasGivenUp));
+    let next = 0;
+    for (const part of parts) {
+      if (code === Code.OK) {
+        const { operation } = part;
+        const results = result as Results['multi'];
+        const end = next + stepsOf(operation).length;
+        const own = operation.type === 'multi' ? results.slice(next, end) : results[next];
+        this.#conclude(part, code, own);
+        next = end;
+      } else if (!isRolledBack) this.#conclude(part, code, undefined);
+      else if (withdrawn.has(part)) this.#failUnsent(part, part.caller?.reason);
+      else if (this.#ending) this.#failUnsent(part, lossOf(this.#ending, false));
+      else this.#send(part);
+    }
+    for (const request of this.#writes.remove((each) => withdrawn.has(each))) {
+      this.#failUnsent(request, request.caller?.reason);
+    }
+    this.#writes.answered(parts);
+    if (isRolledBack || this.#writes.queue.length > 0) this.#requireFlush();
+  }
+
+  #failUnsent(pending: Pending, reason: unknown): void {
+    pending.failure = { reason };
+    this.#inbox.push(pending);
   }
 
   #conclude(pending: Pending, code: number, result: unknown): void {
@@ -287,9 +380,9 @@ export class Connection {
     if (code === Code.OK) {
       pending.result = this.#chroot.resultFromServer(asked, result);
     } else if (asked.type === 'multi' && typeof result === 'number') {
-      pending.error = refusalFor(code, asked.steps[result] ?? asked, result);
+      pending.failure = { reason: refusalFor(code, asked.steps[result] ?? asked, result) };
     } else if (code !== Code.NO_NODE || (isWrite(asked) && !pending.isUrgent)) {
-      pending.error = refusalFor(code, asked);
+      pending.failure = { reason: refusalFor(code, asked) };
     }
     if (pending.isUrgent) this.#settle(pending);
     else this.#inbox.push(pending);
@@ -302,10 +395,11 @@ export class Connection {
       const { operation } = request;
       const isTooLarge = ending instanceof ProtocolError && ending.path === operation.path;
       for (const pending of request.parts ?? [request]) {
-        pending.error =
+        const reason =
           isTooLarge && operation.type !== 'multiRead' && !isWrite(operation)
             ? new ProtocolError(ending.message, { path: pending.asked.path })
             : losses[Number(isWrite(operation))];
+        pending.failure = { reason };
         this.#inbox.push(pending);
       }
     }
@@ -314,10 +408,16 @@ export class Connection {
   #settle(pending: Pending): void {
     this.#inFlight--;
     this.#load -= pending.units;
-    if (pending.error) pending.reject(pending.error);
+    if (pending.failure) pending.reject(pending.failure.reason);
     else pending.resolve(pending.result as never);
     this.#context.flow.admitWaiters();
   }
+}
+
+/** The last part has the latest time, and a load that includes the others. */
+function batchOf(parts: Pending[], operation: Operation): Pending {
+  const units = parts.reduce((sum, part) => sum + part.units, 0);
+  return { ...(parts.at(-1) as Pending), operation, asked: operation, units, parts };
 }
 
 function unitsOf(operation: Operation): number {

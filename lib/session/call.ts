@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
-import type { Connection } from '../driver/connection.js';
+import type { Caller, Connection } from '../driver/connection.js';
 import type { Waiter } from '../driver/flow-control.js';
 import { NoVerdict } from '../driver/refusals.js';
 import { ClosedError, ConnectionError, ContentionError, OutcomeUnknownError } from '../errors.js';
@@ -56,7 +56,7 @@ export type WriteAttempt<T> = (connection: Connection, lost: LostWrite | undefin
  * The caller is answered on time, whatever the link does. The body runs on until its next attempt,
  * which throws, so it always learns what became of its last one and can tidy up.
  */
-export class Call extends Lifetime implements Waiter<Connection> {
+export class Call extends Lifetime implements Waiter<Connection>, Caller {
   readonly host: CallHost;
   readonly plan: CallPlan;
   /** By `performance.now()`. */
@@ -90,6 +90,12 @@ export class Call extends Lifetime implements Waiter<Connection> {
   /** Whether the caller has been told of a failure, and so will never see the body's result. */
   get isAbandoned(): boolean {
     return this.#reject === undefined;
+  }
+
+  /** Whether it was aborted or has timed out. One that `close` has ended may finish its attempt. */
+  get hasGivenUp(): boolean {
+    // A lease's signal may be overdue, and aborts only when it is read.
+    return this.plan.signal?.aborted === true || this.#wasAborted || this.isAbandoned;
   }
 
   /** Whether any write before the one now under way was applied, or lost its reply. */

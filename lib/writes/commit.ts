@@ -24,6 +24,13 @@ const STEP_OVERHEAD_BYTES = 56;
 /** The session that owned the nodes to be written has been replaced. Nothing was sent. */
 export class SessionReplaced extends Error {}
 
+export interface CommitOptions {
+  readonly before?: readonly Step[];
+  readonly after?: readonly Step[];
+  /** Keeps it out of batches. */
+  readonly travelsAlone?: boolean;
+}
+
 /**
  * Sends one write. Under a fence, or with other steps before or after it, it travels in a
  * transaction, and an error is still that of a single write.
@@ -32,14 +39,15 @@ export function commit<S extends Step>(
   call: Call,
   connection: Connection,
   step: S,
-  around?: { before?: readonly Step[]; after?: readonly Step[] },
+  options?: CommitOptions,
 ): Promise<ResultOf<S>> {
-  const isAlone = !call.plan.checks && !around?.before?.length && !around?.after?.length;
-  if (isAlone && isOnItsSession(call, connection)) {
-    return call.host.ephemerals.request(connection, step);
+  const isOneStep = !options?.before?.length && !options?.after?.length;
+  const mayJoinBatch = isOneStep && !options?.travelsAlone;
+  if (isOneStep && !call.plan.checks && isOnItsSession(call, connection)) {
+    return call.host.ephemerals.request(connection, step, call, mayJoinBatch);
   }
-  const { before = [], after = [] } = around ?? {};
-  return commitAll(call, connection, [...before, step, ...after]).then(
+  const { before = [], after = [] } = options ?? {};
+  return commitAll(call, connection, [...before, step, ...after], mayJoinBatch).then(
     (results) => results[before.length] as ResultOf<S>,
     (error: unknown) => Promise.reject(withIndex(error, undefined)),
   );
@@ -50,12 +58,13 @@ export async function commitAll(
   call: Call,
   connection: Connection,
   steps: readonly Step[],
+  mayJoinBatch = false,
 ): Promise<Results['multi']> {
   if (!isOnItsSession(call, connection)) throw new SessionReplaced();
   const { path, checks = [] } = call.plan;
   try {
     const multi = { type: 'multi', path, steps: [...checks, ...steps] } as const;
-    const results = await call.host.ephemerals.request(connection, multi);
+    const results = await call.host.ephemerals.request(connection, multi, call, mayJoinBatch);
     return results.slice(checks.length);
   } catch (error) {
     if (!(error instanceof ClusterStateError) || error.index === undefined) throw error;

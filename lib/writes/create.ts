@@ -24,6 +24,8 @@ export interface NewNode extends Omit<IdentifiableCreate, 'type'>, ParentOptions
   readonly isKnownAbsent?: boolean;
   /** Reads the parent first, so that after a lost reply it can show that it has lost no child. */
   readonly readsParent?: boolean;
+  /** The caller wants the reply's `Stat`, which some servers leave out of a batch. */
+  readonly needsStat?: boolean;
   /** Sends requests right behind each create, to share its round trip. */
   readonly onSent?: (connection: Connection) => void;
 }
@@ -50,6 +52,11 @@ export async function statAtBirth(
   const { czxid, ctime } = stat;
   const untouched = { version: 0, cversion: 0, aversion: 0, numChildren: 0 };
   return { ...stat, ...untouched, mzxid: czxid, pzxid: czxid, mtime: ctime, dataLength };
+}
+
+/** A protected node's zxid can become a token, and a rollback could reorder sequence numbers. */
+function mayJoinBatch({ mode, ttlMs, sequential, isUnique, needsStat }: NewNode): boolean {
+  return mode === 'persistent' && ttlMs === undefined && !sequential && !isUnique && !needsStat;
 }
 
 class Creation {
@@ -122,7 +129,8 @@ class Creation {
     const results = lost && (await settleLostWrite(this.call, connection, [this.#operation], lost));
     if (results) return results[0] as Created;
     const { sessionId, lastZxid } = connection;
-    const created = commit(this.call, connection, this.#operation, { before: this.#parents });
+    const options = { before: this.#parents, travelsAlone: !mayJoinBatch(this.node) };
+    const created = commit(this.call, connection, this.#operation, options);
     this.node.onSent?.(connection);
     try {
       const { mode, path } = this.node;

@@ -1,4 +1,4 @@
-import type { Connection } from '../driver/connection.js';
+import type { Caller, Connection } from '../driver/connection.js';
 import { NoVerdict } from '../driver/refusals.js';
 import { DataTooLargeError, NoNodeError } from '../errors.js';
 import type { Created, Operation, ResultOf } from '../protocol/operations.js';
@@ -52,15 +52,25 @@ export class Ephemerals {
       LENGTH_PREFIX_BYTES + Buffer.byteLength(settings.chroot.replace(/^\/$/, ''));
   }
 
-  /** Every create and delete is sent through here. It may reject with `OverBudget`. */
-  request<O extends Operation>(connection: Connection, operation: O): Promise<ResultOf<O>> {
+  /**
+   * Every create and delete is sent through here. It may reject with `OverBudget`. One of our own
+   * ephemeral nodes joins no batch: its zxid can become a token, and its deletion can free a lock.
+   */
+  request<O extends Operation>(
+    connection: Connection,
+    operation: O,
+    caller: Caller,
+    mayJoinBatch: boolean,
+  ): Promise<ResultOf<O>> {
     const steps: readonly Operation[] = operation.type === 'multi' ? operation.steps : [operation];
-    if (!steps.some(this.#isAffectedBy) || !connection.isOpen) return connection.request(operation);
+    if (!steps.some(this.#isAffectedBy) || !connection.isOpen) {
+      return connection[mayJoinBatch ? 'requestInBatch' : 'request'](operation, caller);
+    }
     this.#follow(connection);
     const bytes = this.#growth(steps);
     if (!this.#fits(bytes)) return Promise.reject(new OverBudget(steps));
     this.#reservedBytes += bytes;
-    const reply = connection.request(operation);
+    const reply = connection.request(operation, caller);
     reply.then(
       (result) => {
         this.#reservedBytes -= bytes;

@@ -54,7 +54,7 @@ export function setAclIfVersion(
   return call.write(async (connection, lost) => {
     if (lost && version !== ANY_VERSION) await settleLostWrite(call, connection, [operation], lost);
     if (!isOnItsSession(call, connection)) throw new SessionReplaced();
-    await connection.request(operation).catch((cause: unknown) => {
+    await connection.request(operation, call).catch((cause: unknown) => {
       if (!call.hasPerhapsWritten || !(cause instanceof NoAuthError)) throw cause;
       const message = `The reply to setting the ACL of ${path} was lost, and the ACL now forbids that`;
       throw new OutcomeUnknownError(message, { path, cause });

@@ -19,7 +19,7 @@ export function tryOverwrite(
 ): Promise<Stat | undefined> {
   const operation = { type: 'setData', path: call.path, data, version: ANY_VERSION } as const;
   return call
-    .writeOnce((connection) => connection.request(operation))
+    .writeOnce((connection) => connection.requestInBatch(operation, call))
     .catch(settings.retry.retries > 0 ? ignoreLoss : ignoring(NoNodeError));
 }
 
@@ -36,7 +36,7 @@ export async function upsert(
     if (stat) return stat;
     client.ephemerals.refuseIfLost(path);
     const node = { path, data, mode: 'persistent', acl: acl ?? client.settings.acl } as const;
-    const created = await createNode(client, call, node).catch(
+    const created = await createNode(client, call, { needsStat: true, ...node }).catch(
       ignoring(NodeExistsError, OutcomeUnknownError),
     );
     const ownStat = created && (created.stat ?? (await statAtBirth(call, path, data.length)));

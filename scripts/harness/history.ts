@@ -97,6 +97,7 @@ export type Report =
   | { type: 'odd throw' }
   | { type: 'ids'; holder: number; ids: string[] }
   | { type: 'write'; kind: WriteKind; tag: string; outcome: Outcome; fence?: Grant }
+  | { type: 'shared zxid' }
   | { type: 'audit'; cents: number }
   | { type: 'count'; outcome: Outcome; count?: number }
   | { type: 'barrier'; round: number; step: 'entering' | 'passed' | 'left' }

@@ -36,6 +36,7 @@ export function* sightings({ entries, stored }: History): Generator<string> {
   if (stored.tags.update.length > 0) yield 'an applied update';
   if (stored.tags.transfer.length > 0) yield 'an applied transfer';
   if (entriesOf(entries, 'audit').length > 0) yield 'a reading of the total';
+  if (entriesOf(entries, 'shared zxid').length > 0) yield 'writes that shared a zxid';
   if (entriesOf(entries, 'ids').length > 0) yield 'an id';
   if (entriesOf(entries, 'count').some(({ count = 0 }) => count > 1)) {
     yield 'an ephemeral record that counted up';

@@ -1,5 +1,6 @@
 import type { Plan } from '../plan.js';
 import { barriers } from './barriers.js';
+import { bursts } from './bursts.js';
 import { ids } from './ids.js';
 import type { WorkloadKind } from './kind.js';
 import { leader, quietLeader } from './latches.js';
@@ -24,6 +25,7 @@ export const WORKLOADS: Readonly<Record<string, WorkloadKind>> = {
   presence,
   barriers,
   transfers,
+  bursts,
 };
 
 export function workloadsOf(plan: Plan): WorkloadKind[] {

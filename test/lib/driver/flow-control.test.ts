@@ -160,13 +160,17 @@ describe('flow control', () => {
     const { state, proxy } = await connectViaProxy({ operationTimeoutMs: 600 });
     await proxy.delay(30);
     await state.deleteNode('/tree0', { recursive: true });
-    const deletes = async () => (await proxy.stats()).requests.delete;
-    const [before, controller] = [await deletes(), new AbortController()];
+    const deletes = async () => {
+      const { requests } = await proxy.stats();
+      return requests.delete + requests.transaction;
+    };
+    const controller = new AbortController();
     const deleting = assert.rejects(
       state.deleteNode('/tree1', { recursive: true, signal: controller.signal }),
       { name: 'AbortError' },
     );
-    await until(async () => (await deletes()) > before + 100);
+    const sizeOf = async (name) => (await other.getChildren(`/tree1/${name}`)).length;
+    await until(async () => (await Promise.all([1, 3, 5].map(sizeOf))).some((size) => size < 500));
     controller.abort();
     await deleting;
     const atAbort = await deletes();

@@ -97,6 +97,7 @@ const step = fc.oneof(
   call('announce', onRecord('ephemeral')),
   call('amend', { ...onRecord('ephemeral'), keeps: fc.constant(true) }),
   call('withdraw', onRecord('ephemeral'), 1),
+  { weight: 6, arbitrary: fc.record({ company: fc.constantFrom('accepted', 'refused') }) },
   {
     weight: 12,
     arbitrary: fc.record({
@@ -130,8 +131,15 @@ describe('any sequence of writes, faults and aborts', () => {
         await Promise.all([reaches(state, 'lost'), proxy.expireSession()]);
         await state.sync();
       };
-      for (const [index, { fault, skip, ending, ...fields }] of steps.entries()) {
-        if (fault === 'expire') {
+      // Writes outside the model, whose batch the next calls join, and may see rolled back.
+      const accompany = (company, index) =>
+        company === 'refused'
+          ? state.setData(`/missing-${index}`, '', { version: 0 })
+          : state.setData('/', '');
+      for (const [index, { fault, skip, company, ending, ...fields }] of steps.entries()) {
+        if (company) {
+          pending.push(accompany(company, index).catch(() => {}));
+        } else if (fault === 'expire') {
           // A call that has been aborted may still be at work, so only a finished one cannot race.
           for (const each of calls) each.raced ||= [undefined, 'unknown'].includes(each.outcome);
           calls.push({ rule: 'expire' });
