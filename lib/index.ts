@@ -23,7 +23,7 @@ export type { Fence } from './writes/fence.js';
 
 export { internalsOf } from './cluster-state.js';
 export { HeldNode, REVOKE } from './hold/held-node.js';
-export { NodeGuard } from './hold/node-guard.js';
+export { type GuardListener, NodeGuard } from './hold/node-guard.js';
 export { announce } from './hold/telemetry.js';
 export type { Term } from './hold/term.js';
 export type { Internals, SequentialNode } from './internals.js';

@@ -1,7 +1,10 @@
-import { clearImmediate, setImmediate } from 'node:timers';
+import { clearImmediate, clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { NoAuthError } from '../errors.js';
 import type { Stat } from '../protocol/node.js';
 import type { Session } from '../session.js';
+
+/** A hold that is shorter than this costs neither a read nor an event. */
+const UNWATCHED_HOLD_MS = 10;
 
 export interface GuardListener {
   /** The node is there. Without a `Stat`, an ACL hides it, and its deletion sends no event. */
@@ -17,26 +20,29 @@ export interface GuardListener {
  * server would keep such a watch for as long as the connection lasts.
  */
 export class NodeGuard {
-  readonly #firstRead: NodeJS.Immediate;
+  readonly #cancelStart: () => void;
   #stopListening: (() => void) | undefined;
   #isActive = true;
   #isRearming = false;
 
+  /**
+   * `isHeld` says that a read has just shown the node to be ours, with nobody ahead. A holder hears
+   * of a deletion only after the fact anyway, so its watch may start a moment later. A waiter's may
+   * not: it must hear of its own deletion before it hears that its turn has come.
+   */
   constructor(
     private readonly session: Session,
     private readonly path: string,
     private readonly listener: GuardListener,
+    isHeld = false,
   ) {
-    // A lock that is released in the turn of its grant then costs neither a read nor an event.
-    this.#firstRead = setImmediate(() => {
-      this.#stopListening = session.listen(path, 'data', (notice) => {
-        if (notice === 'deleted') return this.#end(() => listener.gone());
-        if (notice === 'rearm') this.#isRearming = true;
-        if (notice !== 'child') this.#read();
-        if (notice === 'rearm') listener.reconnected?.();
-      });
-      this.#read();
-    });
+    if (isHeld) {
+      const timer = setTimeout(() => this.#start(), UNWATCHED_HOLD_MS);
+      this.#cancelStart = () => clearTimeout(timer);
+    } else {
+      const immediate = setImmediate(() => this.#start());
+      this.#cancelStart = () => clearImmediate(immediate);
+    }
   }
 
   /** False while the node may have gone unnoticed, from the end of a connection until it is read again. */
@@ -46,8 +52,19 @@ export class NodeGuard {
 
   stop(): void {
     this.#isActive = false;
-    clearImmediate(this.#firstRead);
+    this.#cancelStart();
     this.#stopListening?.();
+  }
+
+  #start(): void {
+    const { listener } = this;
+    this.#stopListening = this.session.listen(this.path, 'data', (notice) => {
+      if (notice === 'deleted') return this.#end(() => listener.gone());
+      if (notice === 'rearm') this.#isRearming = true;
+      if (notice !== 'child') this.#read();
+      if (notice === 'rearm') listener.reconnected?.();
+    });
+    this.#read();
   }
 
   #read(): void {

@@ -1,4 +1,5 @@
 import {
+  type GuardListener,
   type Internals,
   NoAuthError,
   NodeGuard,
@@ -134,7 +135,8 @@ export class Roster {
   /** Watches one node until it goes, or the roster closes. */
   guard(contender: Contender): void {
     const path = childPath(this.line.path, contender.name);
-    contender.guard ??= new NodeGuard(this.session, path, {
+    if (contender.guard) return;
+    const listener: GuardListener = {
       seen: (stat, data) => {
         if (stat?.version) contender.rewrittenTo = data;
         this.#see(contender, stat);
@@ -146,7 +148,8 @@ export class Roster {
         contender.guard = undefined;
         this.#fail(error);
       },
-    });
+    };
+    contender.guard = new NodeGuard(this.session, path, listener, this.#mayBeBriefHold(contender));
   }
 
   /** Has the roster hear when a predecessor of `own` goes. */
@@ -183,6 +186,12 @@ export class Roster {
     this.#hasShrunk = true;
     this.#mayMissReader ||= !contender.member && contender.name.includes(MAY_DOWNGRADE);
     this.#drop(contender);
+  }
+
+  /** Whether it is ours, has its token, and was listed with nobody ahead. A latch is held for long. */
+  #mayBeBriefHold(contender: Contender): boolean {
+    if (this.line.standsBy || !contender.member || contender.czxid === undefined) return false;
+    return this.knowsAllAhead(contender) && contender.predecessors(1).length === 0;
   }
 
   get #lastOwnSequence(): number {

@@ -240,6 +240,19 @@ describe('locks', () => {
     if (DRIVER === 'wire') assert.equal(getData, before.getData);
   });
 
+  it('spare a brief hold the watch on its own node, and still notice a deletion', async function () {
+    if (DRIVER !== 'wire') this.skip();
+    const mutex = new Mutex(state, '/lock');
+    await state.mkdirs('/lock');
+    for (let n = 0; n < 50; n++) await mutex.run(() => new Promise(setImmediate));
+    // A stall can make any one hold long enough to be watched.
+    assert.ok((await proxy.stats()).requests.getData < 50);
+    const hold = await mutex.acquire();
+    await other.deleteNode('/lock', { recursive: true });
+    await aborted(hold.signal);
+    assert.ok(hold.signal.reason instanceof NoNodeError);
+  });
+
   it('end a hold for good when the lease lapses, and free the lock', async () => {
     const brisk = await connect({ sessionTimeoutMs: 2 * T });
     const hold = await new Mutex(brisk, '/lock').acquire();
