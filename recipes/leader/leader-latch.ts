@@ -97,7 +97,7 @@ export class LeaderLatch extends Resource {
     this.#state = state;
     this.#internals = internalsOf(state);
     const line = exclusiveLine(this.path, 'latch-', Buffer.from(id));
-    this.#line = { standsBy: true, resignsOn: 'request', ...line };
+    this.#line = { ...line, standsBy: true, resignsOn: 'request' };
     this.#starter = new Starter(state, this, this.path);
     this.#supervisor = new Supervisor({
       owner: this,

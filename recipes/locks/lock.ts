@@ -58,13 +58,12 @@ export type LockKind = keyof typeof MARKERS;
 export function lockLine(path: string, kind: LockKind, options: LockOptions): LockLine {
   const { id = processId(), drainMs = DRAIN_MS } = options;
   return {
+    ...exclusiveLine(path, MARKERS[kind], Buffer.from(checkString('id', id))),
     containerParents: Number(checkFlag('removeWhenEmpty', options.removeWhenEmpty)),
     resignsOn: 'revoke',
     kind,
     lockPath: path,
     drainMs: checkInteger('drainMs', drainMs, 0),
-    // Last, because keys that follow a spread give each line a shape of its own, which is slow in V8.
-    ...exclusiveLine(path, MARKERS[kind], Buffer.from(checkString('id', id))),
   };
 }
 

@@ -72,7 +72,10 @@ export class Contender {
   }
 }
 
-/** Skips those that have gone, and shortens the links so that nobody steps over them again. */
+/**
+ * Skips those that have gone, and shortens the links so that nobody steps over them again. Otherwise
+ * each of many readers would walk past every writer that had given up.
+ */
 function follow(from: Contender, link: 'previous' | 'previousWriter'): Contender | undefined {
   let nearest = from[link];
   while (nearest?.isGone) nearest = nearest[link];

@@ -43,7 +43,7 @@ export function keyInTicket(name: string): string | undefined {
 
 /** Markers end in `-` or `_`, so a further `-` is the sign of a counter that has wrapped. */
 const WRAPPED = /[-_]-\d{9,10}$/;
-const ZERO = '0'.charCodeAt(0);
+const SEQUENCE = /\d{10}$/;
 const READER = /__(?:READ|rlock)__-?\d+$/;
 
 /**
@@ -51,18 +51,9 @@ const READER = /__(?:READ|rlock)__-?\d+$/;
  * server repeats that one or goes negative: all such tickets came after every other.
  */
 export function sequenceOf(name: string): number | undefined {
-  // It runs for every name of every listing, so it spares the usual name any regular expression.
-  const { length } = name;
-  const mayBeSigned =
-    name[length - 10] === '-' || name[length - 12] === '-' || name[length - 12] === '_';
-  if (mayBeSigned && WRAPPED.test(name)) return MAX_INT32;
-  let sequence = 0;
-  for (let at = length - 10; at < length; at++) {
-    const digit = name.charCodeAt(at) - ZERO;
-    if (!(digit >= 0 && digit <= 9)) return undefined;
-    sequence = 10 * sequence + digit;
-  }
-  return Math.min(sequence, MAX_INT32);
+  if (WRAPPED.test(name)) return MAX_INT32;
+  const digits = SEQUENCE.exec(name)?.[0];
+  return digits === undefined ? undefined : Math.min(Number(digits), MAX_INT32);
 }
 
 /** Curator's and kazoo's readers. Any other ticket counts as a writer, which is the safe guess. */
