@@ -1,6 +1,6 @@
 // The entry of the npm scripts. It is plain JavaScript, as it runs before anything is installed.
 import { spawn, spawnSync } from 'node:child_process';
-import { existsSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 
@@ -27,13 +27,27 @@ function installDependencies() {
 function build() {
   rmSync('dist', { recursive: true, force: true });
   runOrExit(process.execPath, [require.resolve('typescript/bin/tsc')]);
-  runOrExit(process.execPath, ['scripts/commonjs.js']);
+}
+
+/** npm prepares a package to pack it or to install it from git, but also when a checkout is set up. */
+function isSettingUpCheckout() {
+  const { npm_command: command = '', INIT_CWD: startedIn } = process.env;
+  return ['ci', 'install'].includes(command) && startedIn === process.cwd();
+}
+
+/** Tests and scripts need a file for each module, so only what is published gets the bundles. */
+function replaceWithBundles() {
+  runOrExit(process.execPath, ['scripts/bundle.js']);
+  rmSync('dist', { recursive: true });
+  renameSync('bundles', 'dist');
 }
 
 const [task = '', ...args] = process.argv.slice(2);
-if (task !== 'build') installDependencies();
+const isScript = task !== 'build' && task !== 'prepare';
+if (isScript) installDependencies();
 build();
-if (task !== 'build') {
+if (task === 'prepare' && !isSettingUpCheckout()) replaceWithBundles();
+if (isScript) {
   const child = spawn(process.execPath, [`dist/scripts/${task}/main.js`, ...args], {
     stdio: 'inherit',
   });

@@ -9,7 +9,8 @@ import {
   rmSync,
   symlinkSync,
 } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { createRequire } from 'node:module';
+import { dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
 import { build } from 'esbuild';
@@ -19,9 +20,9 @@ import { codeBlocks } from '../docs-check/pages.js';
 import { run, tool } from '../support/commands.js';
 import { pack, Project, scratchFolder } from '../support/project.js';
 import { ensureServer } from '../support/system-packages.js';
-import { EXAMPLE_OUTPUT, liveStormProgram, NATIVE, program, TYPES } from './programs.js';
+import { BUNDLES, EXAMPLE_OUTPUT, liveStormProgram, NATIVE, program, TYPES } from './programs.js';
 
-const USERS_TOOLS = ['jest@30.5.2', 'vitest@4.1.12', 'webpack@5.114.5'];
+const USERS_TOOLS = ['jest@30.5.2', 'vitest@4.1.12', 'webpack@5.114.5', '@opentelemetry/api@1'];
 const ADDONS = ['zookeeper', 'koffi', 'kerberos'];
 
 /** What any CommonJS dependency needs in an ES module that esbuild has bundled. */
@@ -96,6 +97,29 @@ await check('live-storm loads by import and both kinds of require, and shares it
   }
 });
 
+await check('no source file is in two bundles', () => {
+  const dist = installed('zk-cluster-state/dist');
+  const maps = readdirSync(dist, { recursive: true, encoding: 'utf8' }).filter(
+    (file) => file.endsWith('.js.map') && !file.startsWith('cjs'),
+  );
+  const sources = maps.flatMap((file) => {
+    const map = JSON.parse(readFileSync(join(dist, file), 'utf8')) as { sources: string[] };
+    return map.sources.map((source) => resolve(dist, dirname(file), source));
+  });
+  assert.ok(sources.some((source) => source.endsWith('errors.ts')));
+  assert.equal(new Set(sources).size, sources.length);
+});
+
+for (const [format, flag] of [
+  ['the ES modules', '--experimental-require-module'],
+  ['CommonJS', '--no-experimental-require-module'],
+] as const) {
+  await check(`${format} keep the names of classes, map to the source, and share RxJS`, () => {
+    const file = app.write('bundles.cjs', BUNDLES);
+    assert.equal(app.node(flag, '--enable-source-maps', file), 'checked\n');
+  });
+}
+
 await check('the command is installed, and works', () => {
   const command = (...args: string[]): string =>
     run(installed('.bin/zk-cluster-state'), args, app.folder, 60_000);
@@ -110,7 +134,10 @@ await check('the command is installed, and works', () => {
 });
 
 await check("the library does not load the command's parser", () => {
-  const parser = installed('commander');
+  // Webpack brings an older one, which npm may put first.
+  const parser = dirname(
+    createRequire(installed('zk-cluster-state/package.json')).resolve('commander'),
+  );
   renameSync(parser, `${parser}-away`);
   try {
     for (const entry of entries) ranExample(app.node(entry));
@@ -181,11 +208,12 @@ await check(
 );
 
 await check('with only Node, the demo runs on the embedded server', () => {
-  // Beside the installed package, where there is no Testcontainers to find an engine with.
-  const scripts = installed('zk-cluster-state/dist/scripts');
-  cpSync(join('dist', 'scripts'), scripts, { recursive: true });
-  const output = app.bareNode(join(scripts, 'demo', 'main.js'));
-  rmSync(scripts, { recursive: true });
+  // A checkout's build, but where there is no Testcontainers to find an engine with.
+  const checkout = installed('zk-cluster-state/checkout');
+  for (const name of ['dist', 'package.json'])
+    cpSync(name, join(checkout, name), { recursive: true });
+  const output = app.bareNode(join(checkout, 'dist', 'scripts', 'demo', 'main.js'));
+  rmSync(checkout, { recursive: true });
   assert.match(output, /^Starting the embedded server.*^Failover to .*^Cleaned up/ms);
 });
 
@@ -229,6 +257,7 @@ await check('it installs from git with no compiler, and runs', () => {
   Object.assign(process.env, { CC: 'false', CXX: 'false' });
   const fromGit = new Project(join(scratch, 'git'));
   fromGit.install(`git+${pathToFileURL('.').href}`);
+  assert.ok(existsSync(join(fromGit.folder, 'node_modules/zk-cluster-state/dist/chunks')));
   ranExample(fromGit.node(fromGit.write('import.mjs', program({ modules: 'import' }))));
   ranExample(fromGit.node(fromGit.write('require.cjs', program({ modules: 'require' }))));
 });

@@ -72,6 +72,28 @@ try {
 }
 `;
 
+/** What bundling could break unnoticed, through every entry point. */
+export const BUNDLES = `
+const assert = require('node:assert/strict');
+const { Observable } = require('rxjs');
+const entries = ['', '/testing', '/otel', '/live-storm'].map((path) => require('zk-cluster-state' + path));
+const [{ ClusterState, InvalidOptionError }, { startZooKeeper }, , { LiveStorm }] = entries;
+
+async function main() {
+  for (const [name, value] of entries.flatMap(Object.entries)) {
+    if (String(value).startsWith('class')) assert.equal(value.name, name);
+  }
+  const state = await ClusterState.connect(process.env.ZK_CONNECT);
+  assert.ok(state.watchData('/') instanceof Observable);
+  await assert.rejects(LiveStorm.open(state, { unknown: 1 }), InvalidOptionError);
+  await assert.rejects(startZooKeeper({ unknown: 1 }), InvalidOptionError);
+  await assert.rejects(state.setData('/x', 1), ({ stack }) => /lib.protocol.node\\.ts:\\d+/.test(stack));
+  await state.close();
+  console.log('checked');
+}
+void main();
+`;
+
 interface Form {
   modules: 'import' | 'require';
   /** Also uses the testing kit, which forks a file of its own and so cannot be bundled. */

@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { run } from './commands.js';
@@ -10,9 +10,21 @@ export function scratchFolder(): string {
   return folder;
 }
 
-/** Packs what is built, and returns the tarball's path. */
+/** Lays the package out as `prepare` does, but in a copy, as this script is running from `dist`. */
+export function stage(folder: string): string {
+  for (const name of ['package.json', 'README.md', 'CHANGELOG.md', 'LICENSE', 'docs']) {
+    cpSync(name, join(folder, name), { recursive: true });
+  }
+  run(process.execPath, ['scripts/bundle.js']);
+  cpSync('bundles', join(folder, 'dist'), { recursive: true });
+  rmSync('bundles', { recursive: true });
+  return folder;
+}
+
+/** Packs what would be published, and returns the tarball's path. */
 export function pack(folder: string): string {
-  const name = run('npm', ['pack', '--silent', '--ignore-scripts', '--pack-destination', folder]);
+  const options = ['--silent', '--ignore-scripts', '--pack-destination', folder];
+  const name = run('npm', ['pack', ...options], stage(join(folder, 'staged')));
   return join(folder, name.trim());
 }
 
