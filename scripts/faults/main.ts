@@ -8,7 +8,6 @@ import { checkCoverage, sightings } from '../harness/checker/coverage.js';
 import { check } from '../harness/checker/index.js';
 import { LINK_FAULTS, PROCESS_FAULTS, RESTARTING_FAULTS } from '../harness/faults.js';
 import { type History, now } from '../harness/history.js';
-import { rulesLeftOff } from '../harness/not-yet-on.js';
 import { wholeNumber } from '../harness/options.js';
 import type { Plan } from '../harness/plan.js';
 import { Schedule, type Source } from '../harness/schedule.js';
@@ -30,7 +29,6 @@ const { values } = parseArgs({
     seconds: { type: 'string', default: '60' },
     pace: { type: 'string', default: '90' },
     'snap-count': { type: 'string', default: '100000' },
-    rules: { type: 'string' },
   },
 });
 const seed = String(wholeNumber('--seed', values.seed ?? String(randomInt(1e6)), 0));
@@ -61,7 +59,6 @@ const plan: Plan = {
   // Some servers lose children of a directory that is deleted and made again.
   remakesDirectories: false,
   isSimulated: false,
-  rulesOff: rulesLeftOff(values.rules),
 };
 
 async function nativeIfItLoads(connectString: string): Promise<'native' | 'wire'> {
@@ -154,10 +151,10 @@ writeFileSync(
   JSON.stringify({ faults, ending, replicas }, undefined, 1),
 );
 writeFileSync(join(folder, 'stored.json'), JSON.stringify(stored));
-const { violations, tolerated } = check(history);
+const violations = check(history);
 violations.push(...checkCoverage(workloadsOf(plan), sightings(history)));
 const summary = new Summary();
-summary.add(history, tolerated);
+summary.add(history);
 console.log(`${String(summary)}\n${compareReplicas(replicas)}`);
 if (violations.length > 0) console.error(listFindings(violations));
 console.log(

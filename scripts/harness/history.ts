@@ -1,3 +1,4 @@
+import type { HistoryEntry } from '../../index.js';
 import type { Plan } from './plan.js';
 
 /** Milliseconds on a clock that all processes of the machine share. */
@@ -6,6 +7,8 @@ export function now(): number {
 }
 
 export const TOTAL_CENTS = 100;
+/** The pipeline's queues, in order. */
+export const STAGES = ['charge', 'ship'];
 
 /** One grant of a resource. Readers and permits are `shared`. */
 export interface Grant {
@@ -36,7 +39,8 @@ export interface Held extends Grant {
 }
 
 /** The call that runs a piece of work. One taken `by hand` is no callback, so nothing waits for it. */
-export type Call = 'whileLeader' | 'whileOwner' | 'consume' | 'runOnce' | 'run' | 'by hand';
+export type Call =
+  'whileLeader' | 'whileOwner' | 'consume' | 'schedule' | 'runOnce' | 'run' | 'by hand';
 
 /** What a holder did with a grant. It is recorded as it starts, and again as it ends. */
 export interface Work extends Grant {
@@ -101,14 +105,29 @@ export type Report =
   | { type: 'audit'; cents: number }
   | { type: 'count'; outcome: Outcome; count?: number }
   | { type: 'barrier'; round: number; step: 'entering' | 'passed' | 'left' }
-  | { type: 'put'; tag: string; outcome: Outcome }
+  | { type: 'put'; tag: string; outcome: Outcome; askedAt: number; delayMs: number }
   | { type: 'delivery'; tag: string; attempt: number }
   /** A `nack` of an item that was still held has resolved. */
   | { type: 'nack'; tag: string; token: string; askedAt: number; delayMs: number }
+  | { type: 'reject'; tag: string }
   /** The item is killing this process. */
   | { type: 'poison'; tag: string }
   /** Recorded as `unknown` before it is sent, in case the worker is killed, and again after. */
   | { type: 'ack'; tag: string; attempt: number; outcome: Outcome }
+  /** A put into the pipeline's first stage. */
+  | { type: 'order'; tag: string; outcome: Outcome }
+  /** A run of the schedule. It is recorded as it starts, and again if it returns. */
+  | {
+      type: 'scheduled';
+      id: number;
+      dueAt: number;
+      attempt: number;
+      token: string;
+      isDone?: boolean;
+    }
+  | { type: 'accounted'; entry: HistoryEntry }
+  /** Recorded twice, as an `ack` is. */
+  | { type: 'trigger'; tag: string; outcome: Outcome }
   /** `runOnce` resolved: true with the token of its run, and false without. */
   | { type: 'complete'; key: string; token?: string }
   | { type: 'health'; descriptors: number; heapBytes: number }
@@ -154,6 +173,8 @@ export interface FinalReport {
   /** Its partitions. */
   owns: string[];
   sessions: string[];
+  /** Where it has one ephemeral node, beyond the places where every worker has. */
+  places: string[];
   /** The data last acknowledged for each of its kept nodes, by directory. */
   kept: Record<string, string>;
   /** Of one core, while there is nothing to do. Only a real process has these two. */
@@ -166,7 +187,7 @@ export interface Ending {
   server: View;
   /** Every ephemeral node. The `data` of a service instance is its payload. */
   ephemerals: { path: string; owner: string; data: string }[];
-  /** The tags of the items that are still in the queue. */
+  /** What is still to be done: the tags of queued items, as `<stage> <tag>` in the pipeline, and due runs. */
   queued: string[];
 }
 
@@ -183,7 +204,11 @@ export interface Stored {
   log: Logged[];
   /** The barrier's rounds that still have a node. */
   rounds: number[];
-  deadLetters: string[];
+  deadLetters: { tag: string; reason: string; attempts: number }[];
+  /** How often each `<stage> <tag>` has had its effect, and which are dead letters. */
+  effects: Record<string, number>;
+  stranded: string[];
+  schedule: HistoryEntry[];
   /** The token in the marker of each key that `runOnce` has completed. */
   completed: Record<string, string>;
 }
@@ -226,6 +251,11 @@ export function worksOf(entries: Entry[]): EntryOf<'work'>[] {
 
 export function closesOf(entries: Entry[]): EntryOf<'close'>[] {
   return latest(entriesOf(entries, 'close'), ({ scope }) => scope);
+}
+
+/** The items that were never acknowledged. */
+export function tagsLeft({ stored, ending }: History): string[] {
+  return [...stored.deadLetters.map(({ tag }) => tag), ...ending.queued];
 }
 
 export function groupBy<T>(items: T[], keyOf: (item: T) => string): Map<string, T[]> {

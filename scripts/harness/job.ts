@@ -169,10 +169,7 @@ export class Job {
   #somethingToThrow(): unknown {
     const { workload, spec } = this;
     const isReported = spec.call !== 'run' && spec.call !== 'runOnce';
-    // While its rule is off, this would only crash the worker.
-    if (!isReported || workload.plan.rulesOff.includes('odd throw') || !workload.oneIn(4)) {
-      return new WorkError();
-    }
+    if (!isReported || !workload.oneIn(4)) return new WorkError();
     workload.recorder.write({ type: 'odd throw' });
     return ODDITY;
   }

@@ -28,12 +28,16 @@ export interface Plan {
   readonly remakesDirectories: boolean;
   /** Only then is every delay and every lost listing the work of a recorded fault. */
   readonly isSimulated: boolean;
-  readonly rulesOff: readonly string[];
 }
 
 /** Workloads state their times for a session timeout of 2 s. */
 export function scaled({ sessionTimeoutMs }: Plan, ms: number): number {
   return Math.round((ms * sessionTimeoutMs) / 2000);
+}
+
+/** Of the schedule. */
+export function periodOf(plan: Plan): number {
+  return scaled(plan, 1000);
 }
 
 export function partitionsOf({ partitions }: Plan): string[] {

@@ -1,12 +1,22 @@
 import { basename, dirname, join } from 'node:path/posix';
-import { type ClusterState, type StormClusterState, WorkQueue } from '../../index.js';
-import type { Ending, FinalReport, Logged, Stored } from './history.js';
-import { JOBS, OUTBOX, QUEUE, SHARDS } from './paths.js';
+import { type ClusterState, readSchedule, type StormClusterState, WorkQueue } from '../../index.js';
+import { type Ending, type FinalReport, type Logged, STAGES, type Stored } from './history.js';
+import { JOBS, OUTBOX, QUEUE, ROOT, SCHEDULE, SHARDS, stagePath } from './paths.js';
+import { periodOf, type Plan } from './plan.js';
 import { emptyView } from './views.js';
+import { effectsOf } from './workloads/pipeline.js';
 import { accountsOf, receiptsOf } from './workloads/transfers.js';
 
 /** These grow throughout the run and hold nothing ephemeral. Only `readStored` reads them. */
-const PILES = ['/log', '/updates', `${QUEUE}/dead`, `${JOBS}/done`, OUTBOX];
+const PILES = [
+  '/log',
+  '/updates',
+  `${QUEUE}/dead`,
+  `${QUEUE}/reasons`,
+  `${ROOT}/effects`,
+  `${JOBS}/done`,
+  OUTBOX,
+];
 /** Around its text, an item's node has Curator's frame. */
 const ITEM_FRAME = { before: 9, after: 1 };
 const READS_AT_ONCE = 500;
@@ -30,8 +40,10 @@ export async function readEnding(
     }
     if (name && place === '/group') server.group[name] = data;
     if (name && place === '/counters') server.counters[name] = JSON.parse(data);
-    if (place === `${QUEUE}/items`) {
-      ending.queued.push(node.data.subarray(ITEM_FRAME.before, -ITEM_FRAME.after).toString());
+    const [, queue] = /\/@queues\/(\w+)\/(?:items|delayed)$/.exec(place ?? '') ?? [];
+    if (queue) {
+      const tag = node.data.subarray(ITEM_FRAME.before, -ITEM_FRAME.after).toString();
+      ending.queued.push(STAGES.includes(queue) ? `${queue} ${tag}` : tag);
     }
     if (place?.startsWith(`${SHARDS}/locks/`)) server.owners[basename(place)] = data;
     if (path === '/setting') server.setting = data;
@@ -45,6 +57,13 @@ export async function readEnding(
   await visit('/');
   server.accounts = Object.fromEntries(await accountsOf(storm).getAll());
   return ending;
+}
+
+export async function isScheduleBehind(plan: Plan, state: ClusterState): Promise<boolean> {
+  const { mtime: now } = await state.setData('/now', '');
+  const status = await readSchedule(state, SCHEDULE);
+  if (!status || status.triggers > 0 || status.current?.trigger) return true;
+  return (status.current?.dueAt ?? status.nextDueAt) < now - periodOf(plan);
 }
 
 export async function readStored(state: ClusterState, storm: StormClusterState): Promise<Stored> {
@@ -64,6 +83,10 @@ export async function readStored(state: ClusterState, storm: StormClusterState):
     return [basename(path), token] as const;
   });
   const deadLetters = await new WorkQueue(state, QUEUE).deadLetters();
+  const stranded = await readAll(STAGES, async (stage) => {
+    const letters = await new WorkQueue(state, stagePath(stage)).deadLetters();
+    return letters.map(({ data }) => `${stage} ${data.toString()}`);
+  });
   return {
     tags: {
       update: updates.flatMap((data) => String(data).split(' ').filter(Boolean)),
@@ -72,7 +95,14 @@ export async function readStored(state: ClusterState, storm: StormClusterState):
     },
     log,
     rounds: inRounds.map((path) => Number(basename(dirname(path)))),
-    deadLetters: deadLetters.map(({ data }) => data.toString()),
+    deadLetters: deadLetters.map(({ data, reason, attempts = 0 }) => ({
+      tag: data.toString(),
+      reason,
+      attempts,
+    })),
+    effects: Object.fromEntries(await effectsOf(storm).getAll()),
+    stranded: stranded.flat(),
+    schedule: (await readSchedule(state, SCHEDULE))?.history ?? [],
     completed: Object.fromEntries(completed),
   };
 }

@@ -1,4 +1,5 @@
 import { ruleOf } from './checker/index.js';
+import { accountsIn } from './checker/schedule.js';
 import {
   entriesOf,
   groupBy,
@@ -15,7 +16,8 @@ const FINDINGS_SHOWN = 5;
 export class Summary {
   readonly #counts = new Map<string, Map<string, number>>();
 
-  add({ entries, faults, stored }: History, tolerated: string[]): void {
+  add(history: History): void {
+    const { entries, faults, stored } = history;
     const writes = entriesOf(entries, 'write');
     const stopped = writes.flatMap(({ outcome, fence }) => (outcome === 'fenced' && fence) || []);
     const works = worksOf(entries);
@@ -49,14 +51,18 @@ export class Summary {
       'At the barrier',
       entriesOf(entries, 'barrier').map(({ step }) => step),
     );
+    this.#count(
+      'Dead letters',
+      stored.deadLetters.map(({ reason }) => reason),
+    );
+    this.#count('Due times and triggers', outcomes(accountsIn(history)));
     this.#count('Also', [
       ...entriesOf(entries, 'delivery').map(() => 'deliveries'),
-      ...stored.deadLetters.map(() => 'dead letters'),
+      ...Object.keys(stored.effects).map(() => 'steps of the pipeline'),
       ...Object.keys(stored.completed).map(() => 'completed keys'),
       ...entriesOf(entries, 'ids').flatMap(({ ids }) => ids.map(() => 'Snowflake ids')),
       ...entriesOf(entries, 'audit').map(() => 'readings of the total'),
     ]);
-    this.#count('Findings of rules that are off', tolerated.map(ruleOf));
   }
 
   toString(): string {

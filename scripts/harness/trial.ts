@@ -4,12 +4,14 @@ import { type Ending, type History, now, TOTAL_CENTS } from './history.js';
 import { ROOT } from './paths.js';
 import type { Plan } from './plan.js';
 import type { Schedule } from './schedule.js';
-import { readEnding, readStored } from './server-side.js';
+import { isScheduleBehind, readEnding, readStored } from './server-side.js';
 import type { Ensemble, WorkerHandle } from './targets.js';
 import { accountsOf } from './workloads/transfers.js';
 
 /** In session timeouts, beyond a drain that may just have begun. */
 const HEALING_TIME = 10;
+/** The queue's default backoff after one attempt, with all its jitter. It doubles with each. */
+const FIRST_BACKOFF_MS = 1250;
 
 export interface Trial {
   readonly plan: Plan;
@@ -52,13 +54,21 @@ async function awaitHealing(
   state: ClusterState,
   storm: StormClusterState,
 ): Promise<Ending> {
-  const deadline = now() + plan.drainMs + HEALING_TIME * plan.sessionTimeoutMs;
-  for (;;) {
+  const backoffMs = plan.workloads.includes('queue')
+    ? FIRST_BACKOFF_MS * 2 ** (plan.maxAttempts - 2)
+    : 0;
+  const deadline = now() + plan.drainMs + backoffMs + HEALING_TIME * plan.sessionTimeoutMs;
+  // One reading can miss an item that is moving between two directories.
+  for (let wasHealed = false; ;) {
     const isLast = now() > deadline;
     const answers = await Promise.all(workers.map((each) => each.report()));
     const reports = answers.filter((each) => each !== undefined);
     const ending = await readEnding(state, storm, reports);
+    if (plan.workloads.includes('schedule') && (await isScheduleBehind(plan, state))) {
+      ending.queued.push('a run of the schedule');
+    }
     const isHealed = [...checkEnding({ plan, ending })].length === 0;
-    if (isHealed || isLast || reports.length < workers.length) return ending;
+    if ((isHealed && wasHealed) || isLast || reports.length < workers.length) return ending;
+    wasHealed = isHealed;
   }
 }

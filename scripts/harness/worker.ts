@@ -72,7 +72,15 @@ export class Worker {
     const { workload, view } = await this.started;
     const { state, quiet, kept } = workload;
     const sessions = [state, quiet].flatMap((each) => each?.inspect().sessionId ?? []);
-    const report = { process: this.host.name, view, leads: [], owns: [], sessions, kept };
+    const report = {
+      process: this.host.name,
+      view,
+      leads: [],
+      owns: [],
+      places: [],
+      sessions,
+      kept,
+    };
     for (const addTo of workload.reporters) addTo(report);
     return report;
   }

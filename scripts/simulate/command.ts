@@ -2,7 +2,6 @@ import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { checkCoverage } from '../harness/checker/coverage.js';
 import { RULES } from '../harness/checker/index.js';
-import { rulesLeftOff } from '../harness/not-yet-on.js';
 import { wholeNumber } from '../harness/options.js';
 import { listFindings } from '../harness/summary.js';
 import { WORKLOADS } from '../harness/workloads/index.js';
@@ -18,7 +17,6 @@ const OPTIONS = {
   ci: { type: 'boolean' },
   print: { type: 'boolean' },
   'keep-going': { type: 'boolean' },
-  rules: { type: 'string' },
   only: { type: 'string' },
   workloads: { type: 'string' },
   plant: { type: 'string' },
@@ -49,7 +47,6 @@ async function prepare(given: Values): Promise<() => boolean | Promise<boolean>>
   const isOneSeed = values.seed !== undefined && values.faults === undefined;
   const faults = isOneSeed ? 0 : wholeNumber('--faults', values.faults ?? DEFAULT_FAULTS, 1);
   const search = new Search({
-    rulesOff: rulesLeftOff(values.rules),
     workloads: namesIn('--workloads', values.workloads, Object.keys(WORKLOADS)),
     only: namesIn('--only', values.only, RULES),
   });
@@ -75,7 +72,7 @@ async function searchFrom(
   search: Search,
   values: Values,
 ): Promise<boolean> {
-  const choices = (['rules', 'only', 'workloads'] as const).flatMap((name) =>
+  const choices = (['only', 'workloads'] as const).flatMap((name) =>
     values[name] ? ` --${name} '${values[name]}'` : [],
   );
   let [failures, notices] = [0, 0];

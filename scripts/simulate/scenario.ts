@@ -19,14 +19,13 @@ export interface Scenario {
 
 /** What the command line may fix for all seeds. */
 export interface Choices {
-  readonly rulesOff: readonly string[];
   readonly workloads?: readonly string[];
-  /** The only rules that can fail a seed, whether they are on or off. The history stays the same. */
+  /** The only rules that can fail a seed. The history stays the same. */
   readonly only?: readonly string[];
 }
 
 /** Few workloads and some of the faults at a time reach corners that all of them together hide. */
-export function drawScenario(seed: number, { rulesOff, workloads: chosen }: Choices): Scenario {
+export function drawScenario(seed: number, { workloads: chosen }: Choices): Scenario {
   const random = new Random(`${seed} scenario`);
   const drawnWorkloads = random.sample(Object.keys(WORKLOADS), random.pick([1, 1, 1, 2, 2, 3]));
   const workloads = chosen ?? drawnWorkloads;
@@ -50,7 +49,7 @@ export function drawScenario(seed: number, { rulesOff, workloads: chosen }: Choi
     partitions: random.pick([1, 2, 3, 7]),
     machineBits: random.between(3, 4),
     concurrency: random.pick([1, 2, 4]),
-    maxAttempts: random.pick([1, 3, 5]),
+    maxAttempts: random.pick([1, 3, 5, 7]),
     idleness: random.pick([1, 2, 4]),
     throwOneIn: random.pick([0, 4, 20]),
     hangOneIn: random.pick([0, 0, 10, 50]),
@@ -58,7 +57,6 @@ export function drawScenario(seed: number, { rulesOff, workloads: chosen }: Choi
     // A user's own directories are exposed to the server's lost listing, as the manual says.
     remakesDirectories: !faults.includes('restart from snapshot'),
     isSimulated: true,
-    rulesOff,
   };
   const meanGapMs = share(0.1, 0.2, 0.2, 0.5);
   return {

@@ -33,15 +33,13 @@ export class Search {
       };
     }
     const { history } = simulated;
-    const { violations, tolerated } = check(history);
+    const violations = check(history);
     this.faults += history.faults.length;
-    this.summary.add(history, tolerated);
+    this.summary.add(history);
     for (const sighting of sightings(history)) this.seen.add(sighting);
     const { only } = this.choices;
     return {
-      violations: only
-        ? [...violations, ...tolerated].filter((each) => only.includes(ruleOf(each)))
-        : violations,
+      violations: only ? violations.filter((each) => only.includes(ruleOf(each))) : violations,
       transcript: () => transcribe(scenario, simulated),
     };
   }

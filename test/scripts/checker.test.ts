@@ -2,7 +2,6 @@ import assert from 'node:assert/strict';
 import { SnowflakeLayout } from 'zk-cluster-state';
 import { checkCoverage, sightings } from '../../dist/scripts/harness/checker/coverage.js';
 import { check, ruleOf, RULES } from '../../dist/scripts/harness/checker/index.js';
-import { NOT_YET_ON, rulesLeftOff } from '../../dist/scripts/harness/not-yet-on.js';
 import { INSTANCES, JOBS, LEADER, SHARDS } from '../../dist/scripts/harness/paths.js';
 import { workloadsOf } from '../../dist/scripts/harness/workloads/index.js';
 import { range } from '../support/waiting.js';
@@ -32,11 +31,11 @@ const PLAN = {
   partitions: PARTITIONS.length,
   machineBits: 3,
   isSimulated: true,
-  rulesOff: [],
+  maxAttempts: 3,
 };
 
 const findingsOf = (history) => [
-  ...check(history).violations,
+  ...check(history),
   ...checkCoverage(workloadsOf(history.plan), sightings(history)),
 ];
 
@@ -99,6 +98,23 @@ const delivery = (tag, attempt) => ({ type: 'delivery', tag, attempt });
 const ack = (tag, attempt, outcome) => ({ type: 'ack', process: 'a', tag, attempt, outcome });
 const run = (key, token) => work('runOnce', `job ${key}`, token, { process: 'a' });
 const complete = (key, token) => ({ type: 'complete', key, token });
+
+const account = (dueAt, more) => ({
+  dueAt,
+  outcome: 'completed',
+  attempts: 1,
+  skipped: 0,
+  ...more,
+});
+const scheduled = (dueAt, token) => ({
+  type: 'scheduled',
+  process: 'a',
+  id: terms++,
+  dueAt,
+  attempt: 1,
+  token,
+  isDone: true,
+});
 
 const GRANTS = {
   leader: { resource: 'leader', shared: false },
@@ -196,6 +212,9 @@ function soundHistory() {
       ...[put('q', 'applied'), delivery('q', 1), ack('q', 1, 'unknown')],
       ...[put('dead', 'applied'), put('r', 'unknown'), put('s', 'refused')],
       ...[run('k', '1'), run('k', '2'), complete('k', '2'), complete('k')],
+      { type: 'order', tag: 'o', outcome: 'applied' },
+      { type: 'trigger', tag: 't', outcome: 'applied' },
+      ...[1000, 1500, 4000].map((dueAt) => scheduled(dueAt, 1)),
       ...health((n) => ({ heapBytes: 1e7 * Math.min(n, 3) })),
     ],
     faults: [],
@@ -207,6 +226,7 @@ function soundHistory() {
           leads: ['leader', 'quiet-leader'],
           owns: PARTITIONS,
           sessions: ['s'],
+          places: [],
           kept: Object.fromEntries(keptPlaces.map((place) => [place, 'k'])),
           idleCpuShare: 0.02,
           deafSockets: 0,
@@ -242,7 +262,10 @@ function soundHistory() {
         ],
       ],
       rounds: [2],
-      deadLetters: ['dead'],
+      deadLetters: [{ tag: 'dead', reason: 'attempts', attempts: 3 }],
+      effects: { 'charge o': 1, 'ship o': 1 },
+      stranded: [],
+      schedule: [account(4000, { skipped: 2 }), account(1500, { trigger: 'x' }), account(1000)],
       completed: { k: '2' },
     },
   };
@@ -332,27 +355,6 @@ describe('the checker', () => {
     assert.deepEqual(findingsOf(history), []);
     history.entries.push({ type: 'trouble', process: 'a', message: 'crashed: TypeError' });
     assert.match(findingsOf(history)[0], /^odd throw: a/);
-  });
-
-  it('sets the findings of a rule that is off apart', () => {
-    const history = soundHistory();
-    history.plan.rulesOff = ['early close'];
-    history.entries.push(close('recipe', 160, 170), held('c', 'mutex', 3, 12, 13));
-    const { violations, tolerated } = check(history);
-    assert.match(violations.join(), /^overlap[^,]*$/);
-    assert.match(tolerated.join(), /^early close/);
-  });
-
-  it('switches rules on by name, or all of them', () => {
-    assert.deepEqual(rulesLeftOff(undefined), NOT_YET_ON);
-    assert.deepEqual(rulesLeftOff('all'), []);
-    for (const name of NOT_YET_ON) {
-      assert.deepEqual(
-        rulesLeftOff(name),
-        NOT_YET_ON.filter((other) => other !== name),
-      );
-    }
-    assert.throws(() => rulesLeftOff('no such'), /not 'no such'/);
   });
 
   for (const [violation, spoil, finding] of [
@@ -515,7 +517,7 @@ describe('the checker', () => {
     ['a put delivered as two items', add(delivery('p', 1)), /^queue: p was doubled/],
     [
       'an item both acknowledged and dead',
-      ({ stored }) => stored.deadLetters.push('p'),
+      ({ stored }) => stored.deadLetters.push({ ...stored.deadLetters[0], tag: 'p' }),
       /^queue: p was doubled/,
     ],
     [
@@ -525,13 +527,13 @@ describe('the checker', () => {
     ],
     [
       'a refused put that was added',
-      ({ stored }) => stored.deadLetters.push('s'),
+      ({ stored }) => stored.deadLetters.push({ ...stored.deadLetters[0], tag: 's' }),
       /^queue: s was refused/,
     ],
     [
       'an item that nobody takes',
       ({ ending }) => ending.queued.push('r'),
-      /^ending: r stayed in the queue/,
+      /^ending: r stayed undone/,
     ],
     [
       'a key completed by two calls',
@@ -616,7 +618,64 @@ describe('the checker', () => {
         { type: 'nack', process: '7.0', tag: 'p', token: '8', askedAt: 10, at: 11, delayMs: 500 },
         work('consume', 'item p', 9),
       ),
-      /^early redelivery: p/,
+      /^early delivery: p/,
+    ],
+    [
+      'a delivery before the delay of its put',
+      add({ ...put('p', 'applied'), askedAt: 10, delayMs: 600 }, work('consume', 'item p', 9)),
+      /^early delivery: p/,
+    ],
+    ...[
+      ['before its last attempt', { attempts: 2 }],
+      ['that nobody rejected', { reason: 'rejected' }],
+      ['for crashes that were none', { reason: 'crashed', attempts: 4 }],
+      ['for a value that was valid', { reason: 'invalid' }],
+    ].map(([why, verdict]) => [
+      `a dead letter ${why}`,
+      ({ stored }) => Object.assign(stored.deadLetters[0], verdict),
+      /^dead letter: dead/,
+    ]),
+    [
+      'a dead letter that was handled',
+      add(...[7, 8, 9].map((token) => work('consume', 'item dead', token)), {
+        ...ack('dead', 3, 'unknown'),
+        process: '7.0',
+        at: 200,
+      }),
+      /^dead letter: dead is one, though/,
+    ],
+    ['an effect that happened twice', ({ stored }) => stored.effects['ship o']++, /^pipeline: o/],
+    [
+      'an order that was dropped',
+      add({ type: 'order', tag: 'n', outcome: 'applied' }),
+      /^pipeline: n/,
+    ],
+    ['an effect without its cause', ({ stored }) => (stored.effects['ship n'] = 1), /^pipeline: n/],
+    [
+      'a due time that was completed twice',
+      add({ type: 'accounted', entry: account(4000, { skipped: 2, runner: 'b' }) }),
+      /^due time: 4000 is accounted for twice/,
+    ],
+    [
+      'a due time that is unaccounted for',
+      ({ stored }) => (stored.schedule[0].skipped = 1),
+      /^due time: 1 before 4000/,
+    ],
+    ['a run that was repeated', add(scheduled(4000, 9)), /^due time: a ran 4000 again/],
+    [
+      'a completion without a run',
+      drop(({ dueAt }) => dueAt === 1000),
+      /^due time: 1000 counts as completed/,
+    ],
+    [
+      'a lost trigger',
+      add({ type: 'trigger', tag: 'u', outcome: 'applied' }),
+      /^due time: between 2/,
+    ],
+    [
+      'runs that overlap',
+      add(held('a', 'schedule', 1, 0, 10), held('a', 'schedule', 1, 5, 15)),
+      /^overlap: a and a held schedule/,
     ],
     [
       'an item that is in hand at each crash of another',

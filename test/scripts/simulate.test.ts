@@ -59,7 +59,6 @@ describe('the simulation', function () {
   for (const [args, message] of [
     [['--seed', 'x'], /--seed must be a whole number.*not 'x'/],
     [['--faults', '0'], /--faults must be a whole number from 1/],
-    [['--rules', 'nope'], /--rules takes 'all'.*not 'nope'/],
     [['--only', 'nope'], /--only takes some of overlap.*not 'nope'/],
     [['--workloads', 'mutex,nope'], /--workloads takes some of .*mutex.*not 'nope'/],
     [['--plant', 'nope'], /--plant takes 'all'.*not 'nope'/],

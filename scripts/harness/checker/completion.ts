@@ -1,12 +1,13 @@
-import { entriesOf, type EntryOf, groupBy, type History, worksOf } from '../history.js';
+import { entriesOf, type EntryOf, groupBy, type History, tagsLeft, worksOf } from '../history.js';
 
 /** No work is recorded as complete that was cut short, or that threw. */
-export function* checkCompletion({ entries, ending, stored }: History): Generator<string> {
+export function* checkCompletion(history: History): Generator<string> {
+  const { entries, stored } = history;
   const resolved = new Set(
     entriesOf(entries, 'ran').map((each) => `${each.resource} ${each.token}`),
   );
   const acks = groupBy(entriesOf(entries, 'ack'), ({ tag }) => tag);
-  const left = new Set([...stored.deadLetters, ...ending.queued]);
+  const left = new Set(tagsLeft(history));
   const countsAsComplete = ({ call, resource, token }: EntryOf<'work'>): boolean => {
     const name = resource.replace(/^\S+ /, '');
     if (call === 'runOnce') return stored.completed[name] === token;

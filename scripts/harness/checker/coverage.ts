@@ -1,5 +1,6 @@
-import { entriesOf, groupBy, type History, roleOf, termsOf, worksOf } from '../history.js';
+import { entriesOf, groupBy, type History, roleOf, STAGES, termsOf, worksOf } from '../history.js';
 import type { WorkloadKind } from '../workloads/kind.js';
+import { accountsIn } from './schedule.js';
 
 const RESIGNATION = 'a holder that resigned on request';
 
@@ -19,7 +20,8 @@ function demandsOf(workloads: WorkloadKind[]): Set<string> {
 }
 
 /** What a history has shown, in the words of the demands. */
-export function* sightings({ entries, stored }: History): Generator<string> {
+export function* sightings(history: History): Generator<string> {
+  const { entries, stored } = history;
   for (const role of new Set(termsOf(entries).map(roleOf))) yield `a holder of ${role}`;
   for (const role of new Set(stored.log.filter(({ fenced }) => fenced).map(roleOf))) {
     yield `a write that landed under the fence of ${role}`;
@@ -43,6 +45,12 @@ export function* sightings({ entries, stored }: History): Generator<string> {
   }
   if (entriesOf(entries, 'ack').some(({ outcome }) => outcome === 'applied')) {
     yield 'an acknowledged item';
+  }
+  if (Object.keys(stored.effects).some((id) => id.startsWith(`${STAGES.at(-1)} `))) {
+    yield 'an order that passed the whole pipeline';
+  }
+  for (const { outcome, trigger } of accountsIn(history)) {
+    if (outcome === 'completed') yield trigger ? 'a triggered run' : 'a completed due time';
   }
   for (const calls of groupBy(entriesOf(entries, 'complete'), ({ key }) => key).values()) {
     if (calls.some(({ token }) => token) && calls.some(({ token }) => !token)) {

@@ -22,7 +22,7 @@ export function* checkEnding({
       yield `watch: ${process} does not see the server's ${subject}`;
     }
   }
-  if (ending.queued.length > 0) yield `ending: ${ending.queued.join(', ')} stayed in the queue`;
+  if (ending.queued.length > 0) yield `ending: ${ending.queued.join(', ')} stayed undone`;
   if (plan.workloads.includes('partitions')) yield* checkShares(plan, ending);
   yield* checkNodes(plan, ending);
 }
@@ -43,8 +43,12 @@ function* checkNodes(plan: Plan, { workers, ephemerals }: Ending): Generator<str
   const placeOf = (path: string): string => dirname(path).replace(/\/instances\/.*/, '/instances');
   const places = workloadsOf(plan).flatMap((each) => each.places ?? []);
   const unclaimed = new Set(ephemerals);
-  for (const { process, sessions, kept, owns } of workers) {
-    for (const place of [...places, ...owns.map((partition) => `${SHARDS}/locks/${partition}`)]) {
+  for (const { process, sessions, kept, owns, places: own } of workers) {
+    for (const place of [
+      ...places,
+      ...own,
+      ...owns.map((partition) => `${SHARDS}/locks/${partition}`),
+    ]) {
       const node = ephemerals.find(
         ({ path, owner }) => placeOf(path) === place && sessions.includes(owner),
       );

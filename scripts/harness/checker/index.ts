@@ -2,6 +2,7 @@ import { type History, WRITE_KINDS } from '../history.js';
 import { checkBarriers } from './barriers.js';
 import { Circumstances } from './circumstances.js';
 import { checkCompletion } from './completion.js';
+import { checkDeadLetters } from './dead-letters.js';
 import { checkCallers, checkDrains } from './drains.js';
 import { checkEnding } from './ending.js';
 import { checkFences } from './fences.js';
@@ -9,10 +10,12 @@ import { checkHealth } from './health.js';
 import { checkHolders, checkLeases } from './holders.js';
 import { checkIds } from './ids.js';
 import { checkMissingNodes } from './nodes.js';
+import { checkPipeline } from './pipeline.js';
 import { checkQueue } from './queue.js';
 import { checkCounts, checkTotals } from './records.js';
 import { checkRetries } from './retries.js';
 import { checkRunOnce } from './run-once.js';
+import { checkSchedule } from './schedule.js';
 import { checkWrites } from './writes.js';
 
 const CHECKS = [
@@ -26,6 +29,9 @@ const CHECKS = [
   checkBarriers,
   checkQueue,
   checkRetries,
+  checkDeadLetters,
+  checkPipeline,
+  checkSchedule,
   checkRunOnce,
   checkCompletion,
   checkDrains,
@@ -49,7 +55,7 @@ export const RULES: readonly string[] = [
     'barrier',
     'run once',
   ],
-  ...['queue', 'hasty retry', 'early redelivery', 'bystander'],
+  ...['queue', 'hasty retry', 'early delivery', 'bystander', 'dead letter', 'pipeline', 'due time'],
   ...['cut short', 'threw', 'early successor', 'early abort', 'late start', 'refused in drain'],
   ...['unrenewed drain', 'early close', 'slow close', 'failed close', 'shared signal', 'odd throw'],
   ...['ending', 'watch', 'missing', 'kept node', 'orphan'],
@@ -57,21 +63,12 @@ export const RULES: readonly string[] = [
   ...['trouble', 'spin', 'socket', 'leak'],
 ];
 
-export interface Verdict {
-  /** Each starts with the name of its rule and a colon. */
-  readonly violations: string[];
-  /** The same, of the rules that are off. */
-  readonly tolerated: string[];
-}
-
 export function ruleOf(finding: string): string {
   return finding.slice(0, finding.indexOf(':'));
 }
 
-/** Every broken promise in a history. */
-export function check(history: History): Verdict {
+/** Every broken promise in a history. Each starts with the name of its rule and a colon. */
+export function check(history: History): string[] {
   const circumstances = new Circumstances(history);
-  const findings = CHECKS.flatMap((each) => [...each(history, circumstances)]);
-  const isOff = (finding: string): boolean => history.plan.rulesOff.includes(ruleOf(finding));
-  return { violations: findings.filter((each) => !isOff(each)), tolerated: findings.filter(isOff) };
+  return CHECKS.flatMap((each) => [...each(history, circumstances)]);
 }

@@ -1,13 +1,14 @@
-import { entriesOf, groupBy, type History, latest } from '../history.js';
+import { entriesOf, groupBy, type History, latest, tagsLeft } from '../history.js';
 
 /** Each item that was put is in the end acknowledged once, or a dead letter, or still queued. */
-export function* checkQueue({ entries, ending, stored }: History): Generator<string> {
+export function* checkQueue(history: History): Generator<string> {
+  const { entries } = history;
   const byTag = <T extends { tag: string }>(items: T[]): Map<string, T[]> =>
     groupBy(items, ({ tag }) => tag);
   const puts = new Map(entriesOf(entries, 'put').map(({ tag, outcome }) => [tag, outcome]));
   const deliveries = byTag(entriesOf(entries, 'delivery'));
   const acks = byTag(latest(entriesOf(entries, 'ack'), ({ tag, attempt }) => `${tag} ${attempt}`));
-  const left = groupBy([...stored.deadLetters, ...ending.queued], String);
+  const left = groupBy(tagsLeft(history), String);
   for (const tag of new Set([...puts.keys(), ...deliveries.keys(), ...left.keys()])) {
     const put = puts.get(tag) ?? 'unknown';
     const attempts = (deliveries.get(tag) ?? []).map(({ attempt }) => attempt);

@@ -5,11 +5,13 @@ import type { Circumstances } from './circumstances.js';
 const LEAST_BACKOFF_MS = 750;
 /** A delay may go by a clock that runs fast. */
 const DELAY_SHARE = 0.85;
+/** How far two servers' clocks are apart, at most. */
+const SERVER_CLOCKS_MS = { simulated: 400, real: 5 };
 /** After so many crashes, an item is handled with no other item of its client. */
 const CRASHES_IN_COMPANY = 2;
 
 /** An item comes again no sooner than it should, and does not share the fate of another. */
-export function* checkRetries({ entries }: History, at: Circumstances): Generator<string> {
+export function* checkRetries({ plan, entries }: History, at: Circumstances): Generator<string> {
   const deliveries = worksOf(entries).filter(({ resource }) => resource.startsWith('item '));
   const byItem = groupBy(deliveries, ({ resource }) => resource);
   const nextAfter = (resource: string, token: string): number =>
@@ -31,7 +33,13 @@ export function* checkRetries({ entries }: History, at: Circumstances): Generato
     const next = nextAfter(`item ${tag}`, token);
     if (next >= askedAt + DELAY_SHARE * delayMs || !at.isUndisturbed(process, askedAt, nack.at))
       continue;
-    yield `early redelivery: ${tag} came again at ${next}, after ${process} delayed it by ${delayMs} ms at ${askedAt}`;
+    yield `early delivery: ${tag} came again at ${next}, after ${process} delayed it by ${delayMs} ms at ${askedAt}`;
+  }
+  for (const { tag, askedAt, delayMs } of entriesOf(entries, 'put')) {
+    const first = nextAfter(`item ${tag}`, '0');
+    const dueAt = askedAt + delayMs - SERVER_CLOCKS_MS[plan.isSimulated ? 'simulated' : 'real'];
+    if (first < dueAt)
+      yield `early delivery: ${tag} came at ${first}, after a put with a delay of ${delayMs} ms at ${askedAt}`;
   }
   const poisonings = groupBy(entriesOf(entries, 'poison'), ({ process }) => process);
   for (const [resource, all] of byItem) {

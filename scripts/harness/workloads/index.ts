@@ -7,9 +7,11 @@ import { leader, quietLeader } from './latches.js';
 import { LOCKS } from './locks.js';
 import { tree, updates } from './nodes.js';
 import { partitions } from './partitions.js';
+import { pipeline } from './pipeline.js';
 import { presence } from './presence.js';
 import { queue } from './queue.js';
 import { jobs } from './run-once.js';
+import { schedule } from './schedule.js';
 import { transfers } from './transfers.js';
 
 export const WORKLOADS: Readonly<Record<string, WorkloadKind>> = {
@@ -18,6 +20,8 @@ export const WORKLOADS: Readonly<Record<string, WorkloadKind>> = {
   ...LOCKS,
   partitions,
   queue,
+  pipeline,
+  schedule,
   jobs,
   ids,
   updates,

@@ -11,6 +11,7 @@ import { ignoreStopped } from '../errors.js';
 import { Job } from '../job.js';
 import type { Workload } from '../workload.js';
 import type { WorkloadKind } from './kind.js';
+import { loadOwnLock } from './own-lock.js';
 
 /** Only `acquire` is needed, and it is given only a signal. */
 type AnyLock = Pick<Lock, 'acquire'> & Partial<Pick<Lock, 'tryAcquire' | 'run'>>;
@@ -56,6 +57,16 @@ export const LOCKS: Record<string, WorkloadKind> = {
     roles: ['semaphore'],
     resignable: () => ['/semaphore'],
     lines: () => ['/semaphore/leases'],
+  },
+  'own-lock': {
+    start(workload) {
+      const acquire = loadOwnLock();
+      contend(workload, 'own-lock', {
+        acquire: (wait) => acquire(workload.state, '/own-lock', wait?.signal),
+      });
+    },
+    roles: ['own-lock'],
+    lines: () => ['/own-lock'],
   },
 };
 

@@ -21,6 +21,7 @@ export const queue: WorkloadKind = {
 function shareQueue(workload: Workload): void {
   const { state, storm, recorder, random, plan, host, usesLayer } = workload;
   const { maxAttempts, concurrency, drainMs } = plan;
+  const takesByHand = workload.worker === 2;
   let current: { queue: WorkQueue; scope: Scope } | undefined;
 
   function open(scope: Scope): void {
@@ -30,7 +31,7 @@ function shareQueue(workload: Workload): void {
         : new WorkQueue(state, QUEUE, { maxAttempts }),
     );
     current = { queue, scope };
-    if (workload.worker === 2) return void takeByHand(queue, scope);
+    if (takesByHand) return void takeByHand(queue, scope);
     workload.keepOpen('consumer', scope, (consumer) =>
       consumer.own(
         queue.consume((item) => handle('consume', item, consumer), { concurrency, drainMs }),
@@ -63,6 +64,10 @@ function shareQueue(workload: Workload): void {
     }
     const isDone = await working;
     if (workload.oneIn(4)) return nack(item, scope);
+    if (workload.oneIn(30)) {
+      recorder.write({ type: 'reject', tag });
+      return item.reject();
+    }
     const isAutomatic = call === 'consume' && random.oneIn(2);
     // A handler that returns early must not have its item acknowledged for it.
     if (isAutomatic && !isDone) return;
@@ -84,11 +89,19 @@ function shareQueue(workload: Workload): void {
     if (!current) return;
     const { queue, scope } = current;
     const tag = (workload.oneIn(plan.poisonOneIn) ? POISON : '') + workload.nextTag();
-    const putting = workload.abortably((wait) => queue.put(tag, wait));
-    recorder.write({ type: 'put', tag, outcome: await outcomeOf(putting, scope) });
+    const [askedAt, delayMs] = [now(), random.pick([0, 0, 0, workload.someMs(100, 3000)])];
+    const putting = workload.abortably((wait) => queue.put(tag, { ...wait, delayMs }));
+    recorder.write({
+      type: 'put',
+      tag,
+      askedAt,
+      delayMs,
+      outcome: await outcomeOf(putting, scope),
+    });
   }
 
   workload.keepOpen('queue', workload.parent, open);
+  if (!takesByHand) workload.reporters.push(({ places }) => places.push(`${QUEUE}/consumers`));
   // Bursts keep several lanes of a consumer busy at once.
   workload.repeat(1200, () => Promise.all(Array.from({ length: random.pick([1, 1, 3]) }, put)));
 }

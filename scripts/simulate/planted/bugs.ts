@@ -85,8 +85,8 @@ export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
   'put-ignores-receipt': {
     edits: [
       [
-        'isAdded = await state.exists(receipt, { signal })',
-        'operations.shift();\nawait state.exists(receipt, { signal })',
+        'isApplied = await state.exists(receipt, { signal })',
+        'all.shift();\nawait state.exists(receipt, { signal })',
       ],
     ],
     breaks: ['queue'],
@@ -98,11 +98,49 @@ export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
   'stale-ack-passes': {
     edits: [
       [
-        'if (this.#settling) return Promise.reject(this.#fenced(this.reason));',
+        'if (this.#settling) return Promise.reject(this.fenced(this.reason));',
         'if (this.#settling) return Promise.resolve();',
       ],
     ],
     breaks: ['queue'],
+  },
+  'delay-is-halved': {
+    edits: [
+      ['Math.floor(clock.time) + delayMs', 'Math.floor(clock.time + delayMs / 2)'],
+      ['if (dueAt > now) return dueAt;', ''],
+    ],
+    breaks: ['early delivery'],
+  },
+  'throw-has-no-backoff': {
+    edits: [['this.queue.backoffMs(this.#past.attempts)', '0']],
+    breaks: ['hasty retry'],
+  },
+  'suspect-keeps-company': {
+    edits: [['const SUSPECT_CRASHES = 2;', 'const SUSPECT_CRASHES = 9;']],
+    breaks: ['bystander'],
+  },
+  'last-attempt-is-withheld': {
+    edits: [
+      [
+        'this.#past.attempts >= this.queue.maxAttempts',
+        'this.#past.attempts + 1 >= this.queue.maxAttempts',
+      ],
+    ],
+    breaks: ['dead letter'],
+  },
+  'transaction-omits-ack': {
+    edits: [['[...this.#claims].flatMap((claim) => claim.deletions)', '[]']],
+    breaks: ['pipeline'],
+  },
+
+  // Schedules
+  'skipped-times-go-uncounted': {
+    edits: [['[missed.last, missed.count - 1]', '[missed.last, 0]']],
+    breaks: ['due time'],
+  },
+  'abandoned-run-is-complete': {
+    edits: [['now, abandoned, { error })', "now, abandoned, 'completed')"]],
+    breaks: ['due time'],
   },
 
   // Machine ids
