@@ -11,8 +11,10 @@ import { ids } from './commands/ids.js';
 import { importTree } from './commands/import.js';
 import { lock } from './commands/lock.js';
 import { ls } from './commands/ls.js';
+import { queue } from './commands/queue.js';
 import { resign } from './commands/resign.js';
 import { rm } from './commands/rm.js';
+import { schedule } from './commands/schedule.js';
 import { set } from './commands/set.js';
 import { status } from './commands/status.js';
 import { storm } from './commands/storm.js';
@@ -52,7 +54,7 @@ const program = new Command('zk-cluster-state')
 const commands = [
   ...[status, ls, tree, du, find, get, watch],
   ...[set, edit, rm, acl, exportTree, importTree],
-  ...[who, resign, lock, watchdog, ids, storm],
+  ...[who, resign, lock, watchdog, queue, schedule, ids, storm],
 ];
 for (const add of commands) add(program);
 addConnectionOptions(program);

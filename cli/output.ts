@@ -104,3 +104,19 @@ export function formatTime(ms: number | undefined): string | undefined {
   if (ms === undefined) return undefined;
   return (new Date(ms).toJSON() as string | null)?.replace(/\.\d+/, '') ?? String(ms);
 }
+
+/** To two units, as in `3m07s`. */
+export function formatDuration(ms: number): string {
+  const seconds = Math.floor(ms / 1000);
+  const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
+  const padded = (count: number): string => String(count).padStart(2, '0');
+  if (hours >= 24) return `${Math.floor(hours / 24)}d${padded(hours % 24)}h`;
+  if (hours > 0) return `${hours}h${padded(minutes % 60)}m`;
+  if (minutes > 0) return `${minutes}m${padded(seconds % 60)}s`;
+  return seconds > 0 ? `${seconds}s` : `${Math.round(ms)}ms`;
+}
+
+/** For a table. `--json` has the rest. */
+export function firstLine(text: string | undefined): string | undefined {
+  return text?.split(/\r?\n/, 1)[0];
+}

@@ -3,13 +3,14 @@ import { type Participant, readAnyLine } from '../../recipes/tickets/participant
 import { readPartitionOwners } from '../../recipes/work/partitions/owners.js';
 import { wantsJson, withState } from '../connection.js';
 import { formatTime, print, printJson, printTable } from '../output.js';
+import { openQueue, showQueue } from '../queues.js';
 import { examples, parsePath } from '../usage.js';
 
 export function who(program: Command): void {
   const command = program
     .command('who')
-    .description("show who holds a latch or lock and who waits, or a partitioner's owners")
-    .argument('<path>', 'the latch, lock or partitioner', parsePath)
+    .description('show who holds a latch or lock and who waits, or who has which partition or item')
+    .argument('<path>', 'the latch, lock, partitioner or queue', parsePath)
     .addHelpText('after', examples('who /app/leader', 'who /locks/report --json'));
   command.action((path: string) =>
     withState(command, async (state) => {
@@ -21,6 +22,8 @@ export function who(program: Command): void {
           partitions: [...owners].map(([partition, owner]) => ({ partition, owner })),
         });
       }
+      await using queue = participants.length > 0 ? undefined : await openQueue(state, path);
+      if (queue) return await showQueue(queue, wantsJson(command));
       if (wantsJson(command)) return printJson({ participants });
       if (participants.length > 0) return printLine(participants);
       // A lock's directory is made at its first use, so a missing one is no error.

@@ -1,5 +1,6 @@
 // Follows the manual's links and type-checks its examples. Then runs the README's example and each
-// how-to's program, in an empty folder that has only the tarball installed.
+// how-to's program, in an empty folder that has only the tarball installed, and there types the
+// commands of the page for being on call.
 import assert from 'node:assert/strict';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
@@ -9,6 +10,8 @@ import { pack, Project, scratchFolder } from '../support/project.js';
 import { ensureServer } from '../support/system-packages.js';
 import { checkLinks, codeBlocks, pagesUnder } from './pages.js';
 import { runProgram } from './run-program.js';
+import { runSessions } from './sessions.js';
+import { withSymptoms } from './symptoms.js';
 
 /** What the pages take as given. */
 const GIVEN = `
@@ -54,3 +57,6 @@ for (const page of ['README.md', ...howTos]) {
   const ownChroot = code.replaceAll('localhost:2181', `${zk.connectString}/${name}`);
   console.log(`${page} ran, and printed:\n${await runProgram(project, `${name}.mjs`, ownChroot)}`);
 }
+
+const typed = await withSymptoms((servers) => runSessions('docs/on-call.md', project, servers));
+console.log(`${typed} commands of docs/on-call.md print what it shows.`);

@@ -1,0 +1,73 @@
+import type { Command } from 'commander';
+import { readAnyLine } from '../../recipes/tickets/participants.js';
+import type { ScheduleStatus } from '../../recipes/work/schedule/store.js';
+import { wantsJson, withState } from '../connection.js';
+import { firstLine, formatDuration, formatTime, print, printJson, printTable } from '../output.js';
+import { examples, parsePath } from '../usage.js';
+
+export function schedule(program: Command): void {
+  const command = program
+    .command('schedule')
+    .description("show a schedule's next due time and history, or trigger it")
+    .argument('<path>', 'the schedule', parsePath)
+    .option('--run', 'ask for one extra run, without waiting for it')
+    .addHelpText('after', examples('schedule /app/report', 'schedule /app/report --run'));
+  command.action((path: string, { run }: { run?: boolean }) =>
+    withState(command, async (state) => {
+      const { readSchedule, triggerSchedule } =
+        await import('../../recipes/work/schedule/store.js');
+      if (run) await triggerSchedule(state, path);
+      const [status, line] = await Promise.all([
+        readSchedule(state, path),
+        readAnyLine(state, path),
+      ]);
+      if (!status) throw new Error(`There is no schedule at ${path}`);
+      const processes = line.map(({ id, path }) => id || path);
+      if (wantsJson(command)) return printJson({ ...status, processes });
+      if (!run) return printStatus(status, processes);
+      print(
+        processes.length > 0
+          ? 'Triggered one extra run.'
+          : 'Triggered one extra run, which waits: no process has started this schedule.',
+      );
+    }),
+  );
+}
+
+function printStatus(status: ScheduleStatus, processes: string[]): void {
+  const { timing, nextDueAt, current, triggers, lastSuccessAt, history } = status;
+  const field = (name: string, value: string | number | undefined): void =>
+    print(`${name.padEnd(12)}  ${value}`);
+  field('Due', timing.cron ? `${timing.cron} in ${timing.timeZone}` : `every ${timing.everyMs} ms`);
+  field('Next', formatTime(nextDueAt));
+  field('Last success', formatTime(lastSuccessAt) ?? 'never');
+  field('Processes', processes.join(', ') || 'none, so nothing runs');
+  if (current) field('Now', describeCurrent(current, processes));
+  if (triggers > 0) field('Triggers', `${triggers} waiting`);
+  if (history.length === 0) return;
+  print('');
+  printTable(
+    ['DUE', 'OUTCOME', 'TOOK', 'ATTEMPTS', 'SKIPPED', 'RUNNER', 'ERROR'],
+    history.map(({ dueAt, outcome, startedAt, endedAt, attempts, skipped, runner, error }) => [
+      formatTime(dueAt),
+      outcome,
+      formatDuration(endedAt - startedAt),
+      attempts,
+      skipped,
+      runner,
+      firstLine(error),
+    ]),
+  );
+}
+
+function describeCurrent(
+  current: NonNullable<ScheduleStatus['current']>,
+  processes: string[],
+): string {
+  const { dueAt, attempts, runner, startedAt, retryAt, error } = current;
+  const attempt = `attempt ${attempts} for ${formatTime(dueAt)}`;
+  if (retryAt)
+    return `${attempt} failed, and the next is at ${formatTime(retryAt)}: ${firstLine(error)}`;
+  if (processes[0] !== runner) return `${runner} left the run for ${formatTime(dueAt)} unfinished`;
+  return `${runner} is on ${attempt}, since ${formatTime(startedAt)}`;
+}

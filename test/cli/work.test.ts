@@ -1,0 +1,89 @@
+import assert from 'node:assert/strict';
+import { readSchedule, Schedule, WorkQueue } from 'zk-cluster-state';
+import { formatDuration } from '../../dist/cli/output.js';
+import { cli, refused } from '../support/command.js';
+import { closing, connect } from '../support/context.js';
+import { range, text, until } from '../support/waiting.js';
+
+describe('the command, on work', () => {
+  let state, mail;
+  beforeEach(async () => {
+    state = await connect({ driver: 'wire' });
+    mail = closing(new WorkQueue(state, '/mail', { id: 'mailer\u001b' }));
+  });
+
+  it('shows who holds the items of a queue, also when asked with who', async () => {
+    for (const n of range(13)) await mail.put(`${n}`);
+    await mail.put('later', { delayMs: 3_600_000 });
+    const ids = [];
+    while (ids.length < 12) ids.push((await mail.take()).id);
+    const [who, { json }] = await Promise.all([
+      cli('who', '/mail'),
+      cli('queue', '/mail', '--json'),
+      refused(cli('queue', '/'), 1, /There is no queue at \//),
+    ]);
+    assert.match(
+      who.stdout,
+      /^WAITING .*\n1 +1 +12 +0 .*\n\nITEM .*\n(queue-.* mailer\\u001b\n){12}$/,
+    );
+    assert.deepEqual([json.stats.held, json.held.map(({ id }) => id).sort()], [12, ids.sort()]);
+  });
+
+  it('lists, drops and retries dead letters', async () => {
+    for (const value of 'abc') {
+      await mail.put(value);
+      await (await mail.take()).reject(new Error(`no ${value}`));
+    }
+    const [{ json }] = await Promise.all([
+      cli('queue', '/mail', '--dead', '--json'),
+      refused(cli('queue', '/mail', '--drop', 'queue-1'), 1, /has no dead letter queue-1/),
+    ]);
+    assert.deepEqual(
+      json.map(({ data, error }) => `${data}: ${error}`),
+      ['a: no a', 'b: no b', 'c: no c'],
+    );
+    assert.equal(
+      (await cli('queue', '/mail', '--drop', json[1].id)).stdout,
+      'Dropped 1 dead letter.\n',
+    );
+    await refused(
+      cli('queue', '/mail', '--retry', 'all', '--max-size', '1'),
+      1,
+      /1 of 2 dead letters retried/,
+    );
+    assert.deepEqual((await cli('queue', '/mail', '--retry', 'all', '--json')).json, {
+      retried: [json[2].id],
+    });
+    const values = [text((await mail.take()).value), text((await mail.take()).value)];
+    assert.deepEqual([values, await mail.deadLetters()], [['a', 'c'], []]);
+  });
+
+  it('triggers a schedule, and says when nobody would run it', async () => {
+    const options = { cron: '0 0 29 2 *', id: 'a', backoff: { minMs: 600_000 } };
+    const schedule = closing(new Schedule(state, '/s', options, () => assert.fail('broken')));
+    schedule.errors$.subscribe(() => {});
+    await schedule.start();
+    const [first] = await Promise.all([
+      cli('schedule', '/s', '--run'),
+      refused(cli('schedule', '/typo', '--run'), 1, /There is no schedule at \/typo/),
+    ]);
+    assert.equal(first.stdout, 'Triggered one extra run.\n');
+    await until(async () => (await readSchedule(state, '/s')).current?.retryAt);
+    await schedule.close();
+    assert.match((await cli('schedule', '/s', '--run')).stdout, /no process has started/);
+    assert.match(
+      (await cli('schedule', '/s')).stdout,
+      /Next +\d{4}-02-29T00:00:00Z\n.*never\nProcesses +none.*\nNow +attempt 1 .* failed.*broken\nTriggers +1 waiting\n$/,
+    );
+  });
+
+  it('gives a length of time in two units', () => {
+    assert.deepEqual([12, 59_999, 187_000, 3_660_000, 90_000_000].map(formatDuration), [
+      '12ms',
+      '59s',
+      '3m07s',
+      '1h01m',
+      '1d01h',
+    ]);
+  });
+});
