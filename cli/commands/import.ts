@@ -7,6 +7,7 @@ import { misuse } from '../exit.js';
 import { readInput } from '../input.js';
 import { dataAsText, describeError, note, print, printBatch, printJson } from '../output.js';
 import { showProgress } from '../progress.js';
+import type { Exported } from '../transfer/format.js';
 import { type Change, type Plan, planImport } from '../transfer/plan.js';
 import { packRequests, type Request, send } from '../transfer/requests.js';
 import { examples, parsePath, refuseEmptyName } from '../usage.js';
@@ -55,11 +56,7 @@ export function importTree(program: Command): void {
       const danger = force ? undefined : findDanger(root, plan, caller);
       if (danger && !dryRun) throw new Error(danger);
       if (danger) note(danger);
-      const numbered = changes.find(
-        ({ type, path }) => type === 'create' && /\D\d{10}$/.test(path),
-      );
-      if (numbered)
-        note(`No counter is restored, so a sequential node may clash with ${numbered.path}.`);
+      noteGaps(nodes, changes);
       const isAtomic = requests.length <= 1;
       if (!isAtomic) note(`This import is not atomic: it takes ${requests.length} requests.`);
       if (!dryRun) await apply(state, requests);
@@ -82,6 +79,15 @@ function findDanger(root: string, { changes, overlaps }: Plan, caller: Caller): 
     (each) => 'acl' in each && each.acl && !caller.may(Perms.ADMIN, each.acl),
   );
   return closed && `The ACL for ${closed.path} takes ADMIN (a) from you: pass --force to set it`;
+}
+
+/** What an export cannot carry. */
+function noteGaps(nodes: Exported[], changes: Change[]): void {
+  const hidden = nodes.find(({ data }) => !data);
+  if (hidden) note(`The export lacks what an ACL hid, such as its ${hidden.path}.`);
+  const numbered = changes.find(({ type, path }) => type === 'create' && /\D\d{10}$/.test(path));
+  if (numbered)
+    note(`No counter is restored, so a sequential node may clash with ${numbered.path}.`);
 }
 
 async function apply(state: ClusterState, requests: Request[]): Promise<void> {

@@ -64,6 +64,7 @@ describe('the commands export and import', () => {
       plain.json.changes.map(({ type }) => type),
       ['change', 'create', 'create'],
     );
+    assert.match(dry.stderr, /lacks what an ACL hid, such as its \/hidden/);
     assert.equal(await read('/t/a'), 'same\nold\nend');
     await piped(file, 'import', '/t', '--prune');
     assert.deepEqual(await state.getChildren('/t'), ['a', 'b', 'hidden', 'lock']);
