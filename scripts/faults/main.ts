@@ -104,7 +104,7 @@ async function runFaults(): Promise<{ history: History; replicas: Replica[] }> {
     const driver = workers.length === plan.workers - 1 ? lastDriver : 'wire';
     workers.push(new WorkerProcess(workers.length, await ensemble.proxy(), folder, plan, driver));
   }
-  const schedule = new Schedule(plan, sourcesOf(ensemble, workers, operator));
+  const schedule = new Schedule(plan, 60_000 / pace, sourcesOf(ensemble, workers, operator));
   const stop = new AbortController();
   const { signal } = stop;
   const from = now();
@@ -121,16 +121,7 @@ async function runFaults(): Promise<{ history: History; replicas: Replica[] }> {
     console.log('Healing.');
   });
   try {
-    const meanGapMs = 60_000 / pace;
-    const history = await runTrial({
-      plan,
-      connectString,
-      ensemble,
-      workers,
-      schedule,
-      meanGapMs,
-      signal,
-    });
+    const history = await runTrial({ plan, connectString, ensemble, workers, schedule, signal });
     return { history, replicas: await Promise.all(ensemble.servers.map(readReplica)) };
   } finally {
     stop.abort();

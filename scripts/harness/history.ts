@@ -57,8 +57,8 @@ export interface Work extends Grant {
   aborted?: Mishap;
   /** When a call that it made while it drained was refused, and the name of the error. */
   refused?: Mishap;
-  /** When the lease ran out while it drained. */
-  lapsedAt?: number;
+  /** When the client was seen to have stopped renewing the lease, while it drained. */
+  neglectedAt?: number;
 }
 
 export interface Mishap {
@@ -99,7 +99,7 @@ export type Report =
   | { type: 'unlisted'; path: string }
   /** A callback threw something that is no error, and has no text. */
   | { type: 'odd throw' }
-  | { type: 'ids'; holder: number; ids: string[] }
+  | { type: 'ids'; holder: number; ids: string[]; reservedUntil: number }
   | { type: 'write'; kind: WriteKind; tag: string; outcome: Outcome; fence?: Grant }
   | { type: 'shared zxid' }
   | { type: 'audit'; cents: number }

@@ -5,21 +5,23 @@ export class LeaseWitness {
   readonly session: string;
   /** Until when the lease was last seen to run, by each of the process's clocks. */
   #until = { monotonic: 0, wall: 0 };
-  #end: 'lapsed' | 'lost' | undefined;
+  #isBroken = false;
 
   constructor(private readonly state: ClusterState) {
     this.session = state.inspect().sessionId ?? '';
   }
 
-  get hasLapsed(): boolean {
-    return this.#end === 'lapsed';
+  /** Whether it has run out, and the client sees nothing wrong in that, as it would if it held. */
+  get isNeglected(): boolean {
+    const { sessionId, healthy, leaseLeftMs } = this.state.inspect();
+    return sessionId === this.session && healthy && leaseLeftMs === 0;
   }
 
   /** For a caller who knows otherwise that there has been no gap. */
   look(): void {
     const [monotonic, wall] = [performance.now(), Date.now()];
     const { sessionId = this.session, connection, leaseLeftMs } = this.state.inspect();
-    if (connection === 'lost' || sessionId !== this.session) this.#end ??= 'lost';
+    if (connection === 'lost' || sessionId !== this.session) this.#isBroken = true;
     // A client that closes too early shows no lease. What it has promised still counts.
     else if (leaseLeftMs > 0) {
       this.#until = { monotonic: monotonic + leaseLeftMs, wall: wall + leaseLeftMs };
@@ -29,8 +31,8 @@ export class LeaseWitness {
   /** It must be asked again before the lease that it last saw runs out. */
   isUnbroken(): boolean {
     const { monotonic, wall } = this.#until;
-    if (performance.now() >= monotonic || Date.now() >= wall) this.#end ??= 'lapsed';
-    if (!this.#end) this.look();
-    return !this.#end;
+    if (performance.now() >= monotonic || Date.now() >= wall) this.#isBroken = true;
+    if (!this.#isBroken) this.look();
+    return !this.#isBroken;
   }
 }

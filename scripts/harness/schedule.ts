@@ -38,15 +38,16 @@ export class Schedule {
 
   constructor(
     private readonly plan: Plan,
+    private readonly meanGapMs: number,
     sources: Source[],
   ) {
     this.#random = new Random(`${plan.seed} faults`);
     this.#lots = sources.flatMap((source) => Array<Source>(source.weight).fill(source));
   }
 
-  async run(meanGapMs: number, signal: AbortSignal): Promise<void> {
+  async run(signal: AbortSignal): Promise<void> {
     for (let dueAt = now(); !signal.aborted;) {
-      if (this.#injectAny()) dueAt += meanGapMs * (0.25 + 1.5 * this.#random.fraction());
+      if (this.#injectAny()) dueAt += this.meanGapMs * (0.25 + 1.5 * this.#random.fraction());
       await sleep(Math.max(REDRAW_MS, dueAt - now()));
     }
     await Promise.all(this.#active.values());

@@ -19,7 +19,6 @@ export interface Trial {
   readonly ensemble: Ensemble;
   readonly workers: readonly WorkerHandle[];
   readonly schedule: Schedule;
-  readonly meanGapMs: number;
   /** Ends the faults. */
   readonly signal: AbortSignal;
 }
@@ -37,7 +36,7 @@ export async function prepare(plan: Plan, connectString: string): Promise<Cluste
 export async function runTrial(trial: Trial): Promise<History> {
   const { plan, workers, schedule } = trial;
   const from = now();
-  await schedule.run(trial.meanGapMs, trial.signal);
+  await schedule.run(trial.signal);
   const to = now();
   await trial.ensemble.heal();
   await using state = await ClusterState.connect(trial.connectString);

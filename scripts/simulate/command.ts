@@ -7,8 +7,9 @@ import { listFindings } from '../harness/summary.js';
 import { WORKLOADS } from '../harness/workloads/index.js';
 import { Search } from './search.js';
 
-const CI = { seed: '1', faults: '15000' };
+/** About a minute. */
 const DEFAULT_FAULTS = '10000';
+const CI = { seed: '1', faults: DEFAULT_FAULTS };
 const FAULTS_BETWEEN_NOTICES = 10_000;
 
 const OPTIONS = {

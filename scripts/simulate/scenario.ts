@@ -47,7 +47,8 @@ export function drawScenario(seed: number, { workloads: chosen }: Choices): Scen
     permits: random.between(1, workers - 1),
     barrierSize: random.between(2, workers),
     partitions: random.pick([1, 2, 3, 7]),
-    machineBits: random.between(3, 4),
+    // With no id to spare, one is taken over as soon as it may be.
+    machineBits: random.pick([Math.ceil(Math.log2(workers)), 3]),
     concurrency: random.pick([1, 2, 4]),
     maxAttempts: random.pick([1, 3, 5, 7]),
     idleness: random.pick([1, 2, 4]),

@@ -35,17 +35,13 @@ export async function simulate(scenario: Scenario): Promise<Simulated> {
     for (let index = 0; index < plan.workers; index++) {
       workers.push(new SimulatedWorker(index, linkOf(10 + index), fleet));
     }
-    const schedule = new Schedule(plan, sourcesOf(scenario, ensemble, workers, operator));
-    const signal = AbortSignal.timeout(durationMs);
-    const history = await runTrial({
+    const schedule = new Schedule(
       plan,
-      connectString,
-      ensemble,
-      workers,
-      schedule,
       meanGapMs,
-      signal,
-    });
+      sourcesOf(scenario, ensemble, workers, operator),
+    );
+    const signal = AbortSignal.timeout(durationMs);
+    const history = await runTrial({ plan, connectString, ensemble, workers, schedule, signal });
     return { ...history, expiredAt: ensemble.log.expiries() };
   }
 

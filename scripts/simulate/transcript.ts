@@ -56,10 +56,10 @@ function faultLines({ kind, target, from, to, ...forced }: Fault): Line[] {
 }
 
 function workLines(work: ReturnType<typeof worksOf>[number]): Line[] {
-  const { process, call, resource, to, ending, aborted, refused, lapsedAt } = work;
+  const { process, call, resource, to, ending, aborted, refused, neglectedAt } = work;
   const moments: [number | undefined, string][] = [
     [aborted?.at, `is aborted with ${aborted?.error}`],
-    [lapsedAt, 'has lost its lease'],
+    [neglectedAt, 'has a lease that is no longer renewed'],
     [refused?.at, `gets ${refused?.error}`],
     [to, `ends: ${ending}`],
   ];

@@ -334,9 +334,12 @@ describe('the checker', () => {
     assert.deepEqual(findingsOf(history), []);
   });
 
-  it('blames a lapse in a drain on the client only if no fault was near', () => {
+  it('blames a hasty retry on the client only if no fault was near', () => {
     const history = soundHistory();
-    history.entries.push(work('run', 'mutex', 9, { lapsedAt: 190 }));
+    history.entries.push(
+      work('consume', 'item p', 8, { ending: 'threw' }),
+      work('consume', 'item p', 9, { from: 300 }),
+    );
     history.faults.push({ kind: 'silence', target: 'worker 6', from: 0, to: 100 });
     assert.equal(findingsOf(history).length, 1);
     history.faults[0].target = 'worker 7';
@@ -370,6 +373,11 @@ describe('the checker', () => {
     ['a token that two share', add(held('c', 'leader', 2, 21, 30)), /^token/],
     ['an id from two holders', add(ids('c', 1)), /^id: b\/0 and c\/0/],
     ['an id from within the time of another holder', add(ids('a', 5)), /^id: a\/0 and b\/0/],
+    [
+      'an id beyond its reservation',
+      add({ ...ids('b', 2), reservedUntil: 0 }),
+      /^id: b\/0 stamped beyond/,
+    ],
     ['an id twice from one', add(ids('b', 1)), /^id: b\/0 repeated/],
     ['a lost update', ({ stored }) => stored.tags.update.shift(), /^update: one was applied, but/],
     ['an update applied twice', ({ stored }) => stored.tags.update.push('two'), /twice/],
@@ -596,7 +604,7 @@ describe('the checker', () => {
     ],
     [
       'a lease that runs out in a drain',
-      add(work('run', 'mutex', 9, { lapsedAt: 190 })),
+      add(work('run', 'mutex', 9, { neglectedAt: 190 })),
       /^unrenewed drain/,
     ],
     [

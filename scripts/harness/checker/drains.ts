@@ -16,7 +16,7 @@ export function* checkDrains(history: History, at: Circumstances): Generator<str
   const drainMs = assuredDrainMs(history.plan);
   const works = worksOf(history.entries);
   for (const work of works) {
-    const { process, call, from, aborted, refused, lapsedAt } = work;
+    const { process, call, from, aborted, refused, neglectedAt } = work;
     const closedAt = at.closedAt(work);
     const who = `${call} of ${work.resource} in ${process}`;
     if (SUPERVISED_CALLS.includes(call) && from > closedAt) {
@@ -29,8 +29,8 @@ export function* checkDrains(history: History, at: Circumstances): Generator<str
     if (refused && refused.at < at.forcedAt(work)) {
       yield `refused in drain: ${who} got ${refused.error} at ${refused.at}`;
     }
-    if (lapsedAt && lapsedAt < closedAt && at.isUndisturbed(process, lapsedAt, lapsedAt)) {
-      yield `unrenewed drain: the lease of ${who} ran out at ${lapsedAt}, with no fault`;
+    if (neglectedAt && neglectedAt < at.forcedAt(work)) {
+      yield `unrenewed drain: the lease of ${who} was left to run out by ${neglectedAt}`;
     }
   }
   yield* checkCloses(history, works, at);

@@ -12,6 +12,10 @@ export function* checkIds({ plan, entries }: History): Generator<string> {
     const ids = reports.flatMap((each) => each.ids.map(BigInt));
     const wrong = ids.find((id, index) => id <= (ids[index - 1] ?? -1n));
     if (wrong !== undefined) yield `id: ${holder} repeated or went back at ${wrong}`;
+    const rash = reports.find(
+      (each) => layout.parse(each.ids.at(-1)!).timestamp > each.reservedUntil,
+    );
+    if (rash) yield `id: ${holder} stamped beyond its reservation at ${rash.at}`;
     const [first, last] = [layout.parse(ids[0]!), layout.parse(ids.at(-1)!)];
     stretches.push({
       holder,

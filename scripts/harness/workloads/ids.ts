@@ -32,10 +32,11 @@ function issueIds(workload: Workload): void {
 
   function issue(): void {
     if (!current?.scope.isOpen) return;
-    const snowflake = new Snowflake(current.machine);
+    const { machine, holder } = current;
+    const snowflake = new Snowflake(machine);
     try {
       const ids = [snowflake.next(), snowflake.next()].map(String);
-      recorder.write({ type: 'ids', holder: current.holder, ids });
+      recorder.write({ type: 'ids', holder, ids, reservedUntil: machine.reservedUntil });
     } catch (error) {
       if (!(error instanceof MachineIdLostError)) throw error;
     }
