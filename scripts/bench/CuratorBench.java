@@ -92,6 +92,9 @@ public class CuratorBench {
       case "serialReads" -> () -> {
         for (int n = 0; n < size; n++) client.getData().forPath(path);
       };
+      case "serialWrites" -> () -> {
+        for (int n = 0; n < size; n++) client.setData().forPath(path, new byte[100]);
+      };
       case "watch" -> {
         BlockingQueue<String> seen = new LinkedBlockingQueue<>();
         CuratorCache cache = CuratorCache.build(connect(address), path, CuratorCache.Options.SINGLE_NODE_CACHE);

@@ -5,8 +5,9 @@ import { JuteWriter } from '../../lib/driver/wire/jute.js';
 import { writeCloseSession, writeRequest } from '../../lib/driver/wire/requests.js';
 import { readingTo } from '../../lib/driver/wire/socket.js';
 import { ANY_VERSION } from '../../lib/protocol/node.js';
-import type { Operation } from '../../lib/protocol/operations.js';
+import type { Operation, Step } from '../../lib/protocol/operations.js';
 import { NO_DATA } from '../../lib/support/index.js';
+import { TREE } from './rows.js';
 import {
   IN_FLIGHT,
   inSeries,
@@ -17,7 +18,7 @@ import {
   type Work,
 } from './work.js';
 
-const READS_PER_REQUEST = 64;
+const BATCH = 64;
 const range = (length: number): number[] => Array.from({ length }, (_, index) => index);
 
 function prepare(...operations: Operation[]): Buffer {
@@ -26,12 +27,16 @@ function prepare(...operations: Operation[]): Buffer {
   return writer.take();
 }
 
-function readsOf(paths: string[]): Operation[] {
-  return range(Math.ceil(paths.length / READS_PER_REQUEST)).map((batch) => ({
-    type: 'multiRead',
-    path: '/',
-    paths: paths.slice(batch * READS_PER_REQUEST, (batch + 1) * READS_PER_REQUEST),
-  }));
+function inBatches(paths: string[]): string[][] {
+  return range(Math.ceil(paths.length / BATCH)).map((n) => paths.slice(n * BATCH, (n + 1) * BATCH));
+}
+
+function readsOf(all: string[]): Operation[] {
+  return inBatches(all).map((paths) => ({ type: 'multiRead', path: '/', paths }));
+}
+
+function writesOf(all: string[]): Operation[] {
+  return inBatches(all).map((paths) => ({ type: 'multi', path: '/', steps: paths.map(write) }));
 }
 
 class BareSocket implements Disposable {
@@ -104,7 +109,7 @@ const ticket = (path: string): Operation => ({
   mode: 'ephemeral',
 });
 const deletion = (path: string): Buffer => prepare({ type: 'delete', path, version: ANY_VERSION });
-const write = (path: string): Operation => ({
+const write = (path: string): Step => ({
   type: 'setData',
   path,
   data: PAYLOAD,
@@ -115,9 +120,7 @@ export const bareSocket: Record<Work, Timed> = {
   async reads(address, path, size) {
     using socket = await BareSocket.open(address);
     const requests = readsOf(lanes(path));
-    return await time(() =>
-      socket.pipeline(requests, Math.ceil(size / READS_PER_REQUEST), requests.length),
-    );
+    return await time(() => socket.pipeline(requests, Math.ceil(size / BATCH), requests.length));
   },
   async serialReads(address, path, size) {
     using socket = await BareSocket.open(address);
@@ -126,7 +129,13 @@ export const bareSocket: Record<Work, Timed> = {
   },
   async writes(address, path, size) {
     using socket = await BareSocket.open(address);
-    return await time(() => socket.pipeline(lanes(path).map(write), size, IN_FLIGHT));
+    const requests = writesOf(lanes(path));
+    return await time(() => socket.pipeline(requests, Math.ceil(size / BATCH), requests.length));
+  },
+  async serialWrites(address, path, size) {
+    using socket = await BareSocket.open(address);
+    const written = prepare(write(path));
+    return await inSeries(size, () => socket.send(written, 1));
   },
   async watch(address, path, size) {
     using writer = await BareSocket.open(address);
@@ -136,11 +145,11 @@ export const bareSocket: Record<Work, Timed> = {
     const follow = (): Promise<void> => watcher.send(NO_DATA, 1).then(() => watcher.send(read, 1));
     return await inSeries(size, () => Promise.all([follow(), writer.send(written, 1)]));
   },
-  /** It knows the tree's shape, 100 folders of 99, and so never waits for a listing. */
-  async tree(address, path) {
+  /** It knows the tree's shape, and so never waits for a listing. */
+  async tree(address, path, size) {
     using socket = await BareSocket.open(address);
-    const folders = range(100).map((n) => `${path}/${n}`);
-    const leaves = folders.flatMap((folder) => range(99).map((n) => `${folder}/${n}`));
+    const folders = range(size / (TREE.leaves + 1)).map((n) => `${path}/${n}`);
+    const leaves = folders.flatMap((folder) => range(TREE.leaves).map((n) => `${folder}/${n}`));
     const requests: Operation[] = [
       { type: 'addWatch', path },
       ...[path, ...folders].map(

@@ -1,14 +1,15 @@
-// Reports its own memory and CPU while idle: as a leader if given an address, else as bare Node.
+// Reports its own memory and CPU while idle: as a leader if given the package and an address,
+// else as bare Node.
 import { readFileSync } from 'node:fs';
 
-const IDLE_MS = 20_000;
-const [address] = process.argv.slice(2);
+const [duration, entry = '', address] = process.argv.slice(2);
+const idleMs = Number(duration);
 
 let importMs = 0;
 
 async function lead(connectString: string): Promise<AsyncDisposable> {
   const startedAt = performance.now();
-  const { ClusterState, LeaderLatch } = await import('../../index.js');
+  const { ClusterState, LeaderLatch } = (await import(entry)) as typeof import('../../index.js');
   importMs = performance.now() - startedAt;
   const state = await ClusterState.connect(connectString);
   const latch = new LeaderLatch(state, '/idle');
@@ -17,7 +18,7 @@ async function lead(connectString: string): Promise<AsyncDisposable> {
   return state;
 }
 
-const pause = (): Promise<void> => new Promise((resolve) => setTimeout(resolve, IDLE_MS));
+const pause = (): Promise<void> => new Promise((resolve) => setTimeout(resolve, idleMs));
 
 /** Resident memory less the pages of files, such as Node's own code, which processes share. */
 function privateBytes(): number {
@@ -31,7 +32,7 @@ async function report(): Promise<void> {
   const before = process.cpuUsage();
   await pause();
   const { user, system } = process.cpuUsage(before);
-  const cpuPercent = (user + system) / 10 / IDLE_MS;
+  const cpuPercent = (user + system) / 10 / idleMs;
   console.log(process.memoryUsage.rss() / 1e6, privateBytes() / 1e6, cpuPercent, importMs);
 }
 

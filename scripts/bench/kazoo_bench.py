@@ -46,6 +46,11 @@ def writes(address, path, size):
     return pipelined(path, size, lambda node: client.set_async(node, b"x" * 100))
 
 
+def serial_writes(address, path, size):
+    client = connect(address)
+    return lambda: [client.set(path, b"x" * 100) for _ in range(size)]
+
+
 def watch(address, path, size):
     writer, seen = connect(address), queue.Queue()
     connect(address).DataWatch(path, lambda data, stat: seen.put(data))
@@ -99,6 +104,7 @@ def locking_queue(address, path, size):
 
 works = {each.__name__: each for each in (reads, writes, watch, tree, handoff, lock)}
 works["serialReads"] = serial_reads
+works["serialWrites"] = serial_writes
 works["queue"] = locking_queue
 
 

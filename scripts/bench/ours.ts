@@ -71,6 +71,9 @@ export function ours(driver: ConnectOptions['driver']): Record<OurWork, Timed> {
     writes: withState((state, path, size) =>
       inLanes(path, size, (node) => state.setData(node, PAYLOAD)),
     ),
+    serialWrites: withState((state, path, size) =>
+      inSeries(size, () => state.setData(path, PAYLOAD)),
+    ),
     async watch(address, path, size) {
       await using writer = await connect(address);
       await using watcher = await connect(address);

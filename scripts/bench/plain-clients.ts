@@ -88,6 +88,10 @@ function timings(connect: (address: string) => Promise<PlainClient>): Partial<Re
       using client = await connect(address);
       return await inLanes(path, size, (node) => client.set(node, PAYLOAD));
     },
+    async serialWrites(address, path, size) {
+      using client = await connect(address);
+      return await inSeries(size, () => client.set(path, PAYLOAD));
+    },
     async watch(address, path, size) {
       using writer = await connect(address);
       using watcher = await connect(address);

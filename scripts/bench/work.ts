@@ -1,5 +1,6 @@
 /** What every client is timed on. Each takes a path that the runner has prepared, and a size. */
-export type Work = 'reads' | 'serialReads' | 'writes' | 'watch' | 'tree' | 'handoff' | 'lock';
+export type Work =
+  'reads' | 'serialReads' | 'writes' | 'serialWrites' | 'watch' | 'tree' | 'handoff' | 'lock';
 
 export const IN_FLIGHT = 256;
 export const PAYLOAD = Buffer.alloc(100, 'x');
