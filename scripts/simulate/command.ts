@@ -40,8 +40,13 @@ export async function runCommand(args: string[]): Promise<number> {
 async function prepare(given: Values): Promise<() => boolean | Promise<boolean>> {
   if (given.plant !== undefined) {
     const { bugsNamed, huntPlantedBugs } = await import('./planted/hunt.js');
-    const names = bugsNamed(given.plant);
-    return () => huntPlantedBugs(names);
+    const { plant, workloads, ...others } = given;
+    const [other] = Object.keys(others);
+    if (other)
+      throw new Error(`--plant chooses its own seeds and rules, so it takes no --${other}`);
+    const names = bugsNamed(plant);
+    namesIn('--workloads', workloads, Object.keys(WORKLOADS));
+    return () => huntPlantedBugs(names, workloads ? ['--workloads', workloads] : []);
   }
   const values = { ...(given.ci && CI), ...given };
   const firstSeed = wholeNumber('--seed', values.seed ?? String(randomInt(1e9)), 0);

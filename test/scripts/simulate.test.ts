@@ -62,6 +62,7 @@ describe('the simulation', function () {
     [['--only', 'nope'], /--only takes some of overlap.*not 'nope'/],
     [['--workloads', 'mutex,nope'], /--workloads takes some of .*mutex.*not 'nope'/],
     [['--plant', 'nope'], /--plant takes 'all'.*not 'nope'/],
+    [['--plant', 'all', '--seed', '2'], /--plant .* takes no --seed/],
     [['--nope'], /Unknown option '--nope'/],
   ]) {
     it(`refuses ${args.join(' ')}`, async () => {

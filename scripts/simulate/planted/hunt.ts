@@ -19,17 +19,25 @@ export function bugsNamed(list: string): string[] {
 }
 
 /** Plants each bug in turn, and tells whether the simulation has caught them all. */
-export function huntPlantedBugs(names: string[]): boolean {
-  const missed = names.filter((name) => !isCaught(name));
+export function huntPlantedBugs(names: string[], moreArgs: string[]): boolean {
+  const missed = names.filter((name) => !isCaught(name, moreArgs));
   console.log(`${names.length - missed.length} of ${names.length} planted bugs were caught.`);
   return missed.length === 0;
 }
 
-function isCaught(name: string): boolean {
+function isCaught(name: string, moreArgs: string[]): boolean {
   const bug = PLANTED_BUGS[name]!;
   using copy = plant(name, bug);
   const main = join(copy.folder, 'scripts/simulate/main.js');
-  const args = ['--seed', '1', '--faults', String(FAULTS), '--only', bug.breaks.join()];
+  const args = [
+    '--seed',
+    '1',
+    '--faults',
+    String(FAULTS),
+    '--only',
+    bug.breaks.join(),
+    ...moreArgs,
+  ];
   const { stdout, stderr } = spawnSync(process.execPath, [main, ...args], { encoding: 'utf8' });
   const [, seed, rule] = /^Seed (\d+) fails.*\n +([^:]+):/m.exec(stdout) ?? [];
   const [faults] = /^\d+ faults/m.exec(stdout) ?? [];
