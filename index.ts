@@ -77,6 +77,7 @@ export type { TreeEvent } from './lib/watches/tree-watch.js';
 
 export { LeaderLatch } from './recipes/leader/leader-latch.js';
 export type { LatchOptions, LeaderTask } from './recipes/leader/leader-latch.js';
+export type { Task } from './recipes/support/supervisor.js';
 export type { Leadership, ResignOptions } from './recipes/leader/leadership.js';
 export { Election } from './recipes/leader/election.js';
 export type { ElectionOptions, RoleMessage } from './recipes/leader/election.js';

@@ -15,7 +15,7 @@ import {
   Semaphore,
   SessionLostError,
 } from 'zk-cluster-state';
-import { afterTest, connect, connectViaProxy, DRIVER, T } from '../support/context.js';
+import { afterTest, connectViaProxy, DRIVER, T } from '../support/context.js';
 import { frontTicket, openStorm } from '../support/recipes.js';
 import {
   aborted,

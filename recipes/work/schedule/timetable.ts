@@ -32,7 +32,7 @@ export function timetableOf({ cron, timeZone, everyMs }: Timing): Timetable {
   if (cron !== undefined)
     return byCalendar(parseCron(cron), checkString('timeZone', timeZone ?? 'UTC').trim());
   if (timeZone !== undefined) throw new InvalidOptionError('everyMs takes no timeZone: use cron');
-  return byPeriod(checkInteger('everyMs', everyMs as number, 1, LONGEST_PERIOD_MS));
+  return byPeriod(checkInteger('everyMs', everyMs, 1, LONGEST_PERIOD_MS));
 }
 
 function byPeriod(everyMs: number): Timetable {
