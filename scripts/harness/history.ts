@@ -42,7 +42,7 @@ export interface Held extends Grant {
 export type Call =
   'whileLeader' | 'whileOwner' | 'consume' | 'schedule' | 'runOnce' | 'run' | 'by hand';
 
-/** What a holder did with a grant. It is recorded as it starts, and again as it ends. */
+/** What a holder did with a grant. It is recorded as it starts, is aborted, and ends. */
 export interface Work extends Grant {
   type: 'work';
   /** Unique within its process. */

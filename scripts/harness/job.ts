@@ -107,6 +107,7 @@ export class Job {
     const { workload, spec } = this;
     const reason = spec.holder.signal.reason as Error;
     this.#record.aborted = { at: now(), error: reason.name };
+    workload.recorder.write({ ...this.#record });
     const lengthMs = hangMs || workload.someMs(0, workload.oneIn(5) ? 3000 : 400);
     if (!this.#isOwedDrain(reason)) return workload.rest(hangMs);
     this.#drainingSince = now();

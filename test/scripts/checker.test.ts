@@ -346,6 +346,21 @@ describe('the checker', () => {
     assert.deepEqual(findingsOf(history), []);
   });
 
+  it('takes an item that was lost before a crash for no bystander', () => {
+    const history = soundHistory();
+    const aborted = { at: 150, error: 'LeaseLapsedError' };
+    for (const process of ['1.0', '1.1', '1.2']) {
+      const hung = work('consume', 'item p', 9, {
+        process,
+        aborted,
+        to: undefined,
+        ending: undefined,
+      });
+      history.entries.push(hung, { type: 'poison', process, tag: 'bad' });
+    }
+    assert.deepEqual(findingsOf(history), []);
+  });
+
   it('lets a close end before work that has outlasted its drain', () => {
     const history = soundHistory();
     history.entries.push(work('run', 'mutex', 9, { to: 5000 }), close('client', 160, 1160));

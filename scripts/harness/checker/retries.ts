@@ -44,8 +44,9 @@ export function* checkRetries({ plan, entries }: History, at: Circumstances): Ge
   const poisonings = groupBy(entriesOf(entries, 'poison'), ({ process }) => process);
   for (const [resource, all] of byItem) {
     const inCompany = all.filter(
-      ({ process, call, to }) =>
+      ({ process, call, aborted, to }) =>
         call === 'consume' &&
+        !aborted &&
         to === undefined &&
         poisonings.get(process)?.every(({ tag }) => resource !== `item ${tag}`),
     );
