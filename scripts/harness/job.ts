@@ -33,6 +33,8 @@ export interface JobSpec {
   readonly quiet?: ClusterState;
 }
 
+const isLoss = (reason: unknown): boolean => LOSSES.some((kind) => reason instanceof kind);
+
 /** What every holder does with a grant: it works for a while, and drains if it is told to stop. */
 export class Job {
   readonly #record: Work;
@@ -125,14 +127,15 @@ export class Job {
 
   #isOwedDrain(reason: Error): boolean {
     const { call, scope } = this.spec;
-    if (LOSSES.some((kind) => reason instanceof kind)) return false;
+    if (isLoss(reason)) return false;
     if (reason instanceof ResignationRequestedError || call === 'whileOwner') return true;
     return call !== 'by hand' && scope.isClosing;
   }
 
   /** Whether the client still owes this work its node. */
   #isDraining(): boolean {
-    const { call, scope, hasLetGo } = this.spec;
+    const { call, scope, holder, hasLetGo } = this.spec;
+    if (isLoss(holder.signal.reason)) return false;
     if (hasLetGo?.() || (call === 'by hand' && scope.isClosing)) return false;
     const since = Math.min(this.#drainingSince, scope.closingSince);
     if (now() >= since + assuredDrainMs(this.workload.plan)) return false;

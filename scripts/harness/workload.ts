@@ -116,7 +116,7 @@ export class Workload {
     });
   }
 
-  /** With `endsWithSuccess`, the step runs once more on settling, and must then not fail. */
+  /** With `endsWithSuccess`, the step runs again on settling, until it resolves true. */
   repeat(pauseMs: number, step: () => Promise<unknown>, { endsWithSuccess = false } = {}): void {
     const { layer, plan } = this;
     this.inBackground(async () => {
@@ -124,7 +124,8 @@ export class Workload {
         await step().catch(ignoreExpected(layer));
         await this.rest(this.someMs(1, pauseMs * 2) * plan.idleness);
       }
-      if (endsWithSuccess && !layer.isClosing) await step();
+      if (!endsWithSuccess) return;
+      while (!layer.isClosing && (await step().catch(ignoreExpected(layer))) !== true);
     });
   }
 

@@ -45,10 +45,12 @@ function* checkCloses(
     works.filter(({ call }) => call !== 'by hand'),
     ({ process }) => process,
   );
-  // A run of `runOnce` lasts until its marker is stored, which waits through an outage.
+  // Finite work lasts until its outcome is stored, which may wait through an outage.
   const markedAt = new Map(entriesOf(entries, 'complete').map(({ token, at }) => [token, at]));
-  const endOf = ({ call, ending, token, to }: Work): number =>
-    (call === 'runOnce' && ending === 'done' ? markedAt.get(token) : to) ?? Infinity;
+  const endOf = ({ call, ending, token, to = Infinity }: Work): number => {
+    if (call === 'consume' || call === 'schedule') return to + plan.operationTimeoutMs;
+    return call === 'runOnce' && ending === 'done' ? (markedAt.get(token) ?? Infinity) : to;
+  };
   for (const { process, scope, from, to, error } of closesOf(entries)) {
     if (to === undefined) continue;
     if (error) yield `failed close: ${scope} of ${process} rejected at ${to} with ${error}`;

@@ -29,9 +29,10 @@ function stayPresent(workload: Workload): void {
       throw error;
   };
   const keep = (place: string, write: (tag: string) => Promise<unknown>): void => {
-    const step = async (): Promise<void> => {
+    const step = async (): Promise<boolean> => {
       const tag = workload.nextTag();
       if (await write(tag).then(() => true, ignorePredecessor)) kept[place] = tag;
+      return kept[place] === tag;
     };
     workload.repeat(500, step, { endsWithSuccess: true });
   };
@@ -59,7 +60,7 @@ function stayPresent(workload: Workload): void {
   const counters = new Collection<{ process: string; count: number }>(state, '/counters', {
     ephemeral: true,
   });
-  const countUp = async (): Promise<void> => {
+  const countUp = async (): Promise<boolean> => {
     const counting = counters.update(id, (old) => ({
       process: name,
       count: old?.process === name ? old.count + 1 : 1,
@@ -70,6 +71,7 @@ function stayPresent(workload: Workload): void {
     const record = outcome === 'applied' ? await counting : undefined;
     recorder.write({ type: 'count', outcome, count: record?.count });
     if (record) kept['/counters'] = JSON.stringify(record);
+    return record !== undefined;
   };
   workload.repeat(300, countUp, { endsWithSuccess: true });
 }
