@@ -54,7 +54,10 @@ export class Internals implements Owner {
 
   constructor(client: Client, writes: Writes, watches: Watches, owner: Owner) {
     ({ lifetime: this.lifetime, scope: this.scope, report: this.report } = owner);
-    ({ settings: this.settings, link: this.link } = this.#client = client);
+    this.#client = client;
+    this.link = client.link;
+    // A copy, as the others hold credentials, and `util.inspect` shows this field.
+    this.settings = { operationTimeoutMs: client.settings.operationTimeoutMs };
     this.writes = writes;
     this.watches = watches;
     this.#kept = writes.kept;

@@ -302,7 +302,8 @@ const READ_ONLY = [{ scheme: 'world', id: 'anyone', perms: Perms.READ }];
         strict.consume((item) => (seen.push(text(item.data)) === 1 ? item.nack() : undefined));
         await untilEqual(() => queue.size(), 1);
         assert.deepEqual(seen, ['0', '1', '2']);
-        assert.ok(errors.values.length > 0 && errors.values.length <= 2);
+        // Its holder has tried, and so has the next take.
+        await untilEqual(() => errors.values.length, 2);
       });
     }
   });
