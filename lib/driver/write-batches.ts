@@ -83,8 +83,8 @@ export class WriteBatches<T extends Queued> {
   }
 
   /**
-   * From where on no request of the queue would have to wait for an earlier one's batch. Those
-   * before travel alone: batching them could cost a round trip for every few requests.
+   * The first place in the queue from which batching would hold up no later request. The writes before
+   * it travel alone, as batching them could cost a round trip for every few requests.
    */
   #firstUnawaited(): number {
     if (this.#queue.length < 2) return this.#queue.length;

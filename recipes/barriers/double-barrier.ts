@@ -68,7 +68,7 @@ export class DoubleBarrier extends Resource {
     this.#line = {
       path: normalizePath(path),
       data: Buffer.from(localAddress(state)),
-      // The server's ten digits complete the UUID.
+      // Curator names a member by a UUID. The ten digits that the server appends complete ours.
       newName: () => LOWEST + randomUUID().slice(LOWEST.length, -10),
       containerParents: Number(checkFlag('removeWhenEmpty', options.removeWhenEmpty)),
     };

@@ -81,7 +81,7 @@ async function attempt<R>(
   if (!run.hasWrites) return (await reads.isCurrent()) ? result : CONFLICT;
   const operations = await abortable(run.operations(lifetime.signal), lifetime);
   try {
-    // Not under `lifetime`, whose errors say that nothing was written.
+    // The time limit must not end the commit: its error would say that nothing was written.
     await run.commit(operations, options);
     return result;
   } catch (error) {

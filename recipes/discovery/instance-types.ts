@@ -23,8 +23,8 @@ export interface ServiceDetails {
   address?: string | null;
   port?: number | null;
   sslPort?: number | null;
-  /** Java readers need to be told an object's class. For a plain map it is `java.util.HashMap`. */
-  payload?: string | { readonly '@class': string; readonly [field: string]: unknown } | null;
+  /** Java readers need to be told an object's class. `@class` is `java.util.HashMap` by default. */
+  payload?: string | { readonly '@class'?: string; readonly [field: string]: unknown } | null;
   uriSpec?: UriSpec | null;
   enabled?: boolean;
   /** Writes the payload and `uriSpec` that Spring Cloud Zookeeper reads, in place of `payload`. */

@@ -59,7 +59,7 @@ export class Election extends Resource {
   /** The present role and leader, once started; then a message after each change of either. */
   get messages$(): Observable<RoleMessage> {
     return defer(() => {
-      // Asking makes a lapse that is overdue count before the status is replayed.
+      // Reading `isLeader` checks the lease, so a lapsed leader is not replayed as leading.
       void this.isLeader;
       return this.#messages.pipe(startWith(...(this.#told ? changes(undefined, this.#told) : [])));
     });

@@ -227,7 +227,7 @@ export class LeaderLatch extends Resource {
 
   #lead(term: Term, waitingSince: number): void {
     const leadership = (this.#leadership = Object.freeze(term.grant({})));
-    // Queued, so that a subscriber which ends the term cannot make the next see the end first.
+    // Queued: if one subscriber ends the term, the others must still see its start before its end.
     const emit = (value?: Leadership): unknown =>
       queueScheduler.schedule(() => this.#announced.next(value));
     term.onEnd(() => {

@@ -15,7 +15,7 @@ const recordBytes: Codec<Buffer> = {
   decode: (data) => (data.length === 0 || data.equals(PLACEHOLDER) ? undefined : data),
 };
 
-/** Thrift is read in the place of a schema, whose errors keep their class, unlike a codec's. */
+/** Thrift is decoded by the schema's step, as a codec's errors are wrapped and would lose their class. */
 export function stormCodec<T>(type: Thrift<T>): RecordCodec<T> {
   return new RecordCodec(recordBytes, (data, _, path) => decodeRecord(type, data as Buffer, path));
 }

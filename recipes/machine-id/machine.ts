@@ -145,7 +145,7 @@ export class Machine extends Resource {
       const slot = await namespace.changeOwn(this.id, this.#incarnation, renewal, this.signal);
       this.#checkHolder(slot);
       this.lifetime.throwIfOver();
-      // Before it is used, so that the local state covers every id even after a crash.
+      // The reservation is saved before it is used, so the local state covers every id even after a crash.
       await watermark.save(this.id, slot?.reservedUntil);
       this.#stamper.reservedUntil = Math.max(this.reservedUntil, slot?.reservedUntil ?? 0);
       this.#renewalFailure = undefined;

@@ -127,7 +127,7 @@ export class SlotSearch {
       );
     } catch (error) {
       if (!(error instanceof InvalidDataError)) throw error;
-      // Its floor is unknown, so nobody may have it.
+      // A damaged slot no longer says which times were stamped, so nobody may have it.
       if (!this.#damaged.has(id)) this.report(error);
       this.#damaged.add(id);
       return false;

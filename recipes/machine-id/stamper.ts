@@ -32,7 +32,7 @@ export class Stamper {
     this.#clock = clock;
     this.#tickMs = layout.tickMs;
     this.#sequences = 2 ** layout.sequenceBits;
-    // The floor's own tick counts as full.
+    // The last holder may have stamped in the floor's own tick, so that counts as used up.
     this.#tick = Math.max(this.#tickAt(floor), -1);
     this.#sequence = this.#sequences - 1;
   }

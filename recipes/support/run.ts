@@ -29,7 +29,7 @@ export class Run extends Lifetime implements Drainable {
   }
 
   async call<T>(callback: () => T): Promise<Awaited<T>> {
-    // It may have come too late for a `close` that is under way.
+    // A `close` that has finished draining would not wait for this callback, so it must not start.
     throwIfEnded(this.isOver ? this.held : undefined, this.owner.lifetime);
     this.#isInCallback = true;
     try {

@@ -188,7 +188,7 @@ export class Roster {
     this.#drop(contender);
   }
 
-  /** Whether it is ours, has its token, and was listed with nobody ahead. A latch is held for long. */
+  /** Whether it is our ticket, and got a lock without waiting. A latch never counts: it is held for long. */
   #mayBeBriefHold(contender: Contender): boolean {
     if (this.line.standsBy || !contender.member || contender.czxid === undefined) return false;
     return this.knowsAllAhead(contender) && contender.predecessors(1).length === 0;
@@ -259,7 +259,7 @@ export class Roster {
     contender.notify();
   }
 
-  /** The read leaves before the ticket's own deletion, so it finds a node that only the listing lacks. */
+  /** Tells a deleted ticket from an unlisted one. This read is sent before we delete the ticket ourselves. */
   #reportIfUnlisted(path: string): void {
     const report = (stat: Stat | undefined): void => {
       if (!stat) return;

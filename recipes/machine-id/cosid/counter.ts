@@ -47,7 +47,7 @@ export class CosIdCounter {
         'they count elsewhere and ids can collide: correct the chroot or cosid.root';
       this.report(new NoNodeError(message, { path }));
     }
-    // Before anything else can fail, or a claimant that fails at every start would use up the counter.
+    // The slot is stored at once. Otherwise a claimant that fails at every start would use up the counter.
     await abortable(namespace.state.mkdirs(namespace.slotPath(id)), signal);
     return id;
   }

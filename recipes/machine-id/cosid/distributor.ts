@@ -82,7 +82,7 @@ export class MachineIdDistributor extends Resource {
     this.#claims.set(key, taking);
     const machine = await taking.finally(() => this.#claims.delete(key));
     this.#machines.set(key, machine);
-    // A lost one stays known, so that `guard` can say that it is lost.
+    // A lost machine id stays in the map, so that `guard` can say that it is lost.
     const isGivenBack = (): boolean => machine.isClosed || this.lifetime.isOver;
     machine.lifetime.onEnd(() => isGivenBack() && this.#machines.delete(key));
     return machine;

@@ -206,7 +206,7 @@ export class Partitioner extends Resource {
 
   #inBackground(work: () => Promise<unknown>, until: Lifetime): void {
     const report = (error: unknown): void => {
-      // The ticket's watch is about to say the same, and the member then rejoins.
+      // A refused fence means that the ticket has gone. Its watch will notice, and the member then rejoins.
       if (!until.isOver && !(error instanceof FencedError)) this.report(error);
     };
     retryUntilEnded(work, report, until).catch(report);

@@ -44,7 +44,7 @@ export class Claim extends HeldNode {
   readonly unlocked: Promise<string | undefined>;
   /** Whether the holder has said what is to become of the item, even in vain. */
   wasSettledByHolder = false;
-  /** With this attempt. */
+  /** The item's past, this attempt included. */
   readonly #past: Past;
   /** Ends a delay that could not be stored. */
   readonly #keepingLock = new Lifetime([this.session]);
@@ -211,7 +211,7 @@ export class Claim extends HeldNode {
 
   async #delay(delayMs: number): Promise<void> {
     const { queue, entry } = this;
-    // An earlier holder may since have said that it is alive.
+    // The crashes are counted anew, as an earlier holder may since have said that it is alive.
     const { open } =
       this.crashes > this.#past.crashes ? await readClaims(queue, entry, this.session) : NO_CLAIMS;
     const past = { ...this.#past, crashes: this.#past.crashes + Math.max(open.length - 1, 0) };

@@ -197,7 +197,7 @@ export class Schedule extends Resource {
         if (sleepMs > 0 && !this.#hasTriggers) await this.#changed.waitAtMost(sleepMs, term);
       }
     } catch (error) {
-      // The ticket's watch is about to say the same as a fence.
+      // A refused fence only means that the ticket has gone, which is no failure.
       if (!term.isOver && !(error instanceof FencedError)) throw error;
     }
   }
