@@ -65,7 +65,9 @@ function* checkCloses(
     }
     // Only these two cannot be paused meanwhile.
     if (!plan.isSimulated || (scope !== 'client' && scope !== 'layer')) continue;
-    const lastEnd = Math.max(from, ...concerned.map(endOf));
+    // The pipeline's handlers are not in the history.
+    const unseen = plan.workloads.includes('pipeline') ? Infinity : from;
+    const lastEnd = Math.max(unseen, ...concerned.map(endOf));
     if (to > Math.min(lastEnd, from + DEFAULT_DRAIN_MS) + RELEASE_MS) {
       yield `slow close: ${scope} of ${process} took ${Math.round(to - from)} ms from ${from}`;
     }

@@ -72,8 +72,9 @@ export class Wire {
     this.#reachServer('end');
   }
 
-  /** Delivers what was held back. */
+  /** Delivers what was held back, and spares a reply that was to be lost. */
   release(): void {
+    this.#doomedReply = undefined;
     if (this.#heldRequest) {
       this.#toServer.send(this.#heldRequest);
       this.#heldRequest = undefined;
