@@ -236,14 +236,31 @@ export class Claim extends HeldNode {
     }
   }
 
+  /** The lock's name is the same for all consumers, so it may be a successor's by now. */
+  async #deleteLock(): Promise<void> {
+    const { session, path, entry, queue } = this;
+    const [item, lock] = await Promise.all([session.exists(entry.path), session.exists(path)]);
+    if (!lock || lock.czxid !== this.token) return;
+    // A successor that comes even later raises the item's version.
+    const checks = item
+      ? [{ type: 'check', path: entry.path, version: item.version } as const]
+      : [];
+    await queue.internals.writes
+      .transaction(
+        [...checks, { type: 'delete', path, version: lock.version }],
+        {},
+        { until: session },
+      )
+      .catch((error: unknown) => {
+        if (!isRace(error)) throw error;
+        return this.#deleteLock();
+      });
+  }
+
   /** Never rejects. */
   async #unlock(): Promise<void> {
-    const { session, path, queue } = this;
-    const unlock = async (): Promise<void> => {
-      // The lock's name is the same for all consumers, so it may be a successor's by now.
-      const lock = await session.exists(path);
-      if (lock && lock.czxid === this.token) await session.deleteNode(path, lock.version);
-    };
+    const { queue } = this;
+    const unlock = (): Promise<void> => this.#deleteLock();
     // In this order, or the next consumer would count a crash.
     for (const step of [() => closeClaim(queue, this.entry), () => throughOutages(unlock)]) {
       await step().catch((error: unknown) => {

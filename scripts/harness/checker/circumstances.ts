@@ -36,6 +36,17 @@ export class Circumstances {
     return Math.min(...scopes.map((each) => this.#closedAt.get(`${process} ${each}`) ?? Infinity));
   }
 
+  /** Whether its server answered, but slowly, at some time between these. */
+  isSlowed(process: string, from: number, to: number): boolean {
+    return this.#history.faults.some(
+      (each) =>
+        /^(throttle|delay)$/.test(each.kind) &&
+        each.target === `worker ${parseInt(process)}` &&
+        each.from <= to &&
+        each.to >= from,
+    );
+  }
+
   /** Whether nothing at all can have delayed the process between these times. */
   isUndisturbed(process: string, from: number, to: number): boolean {
     const { plan, faults } = this.#history;

@@ -67,6 +67,8 @@ function* checkCloses(
     if (!plan.isSimulated || (scope !== 'client' && scope !== 'layer')) continue;
     // The pipeline's handlers are not in the history.
     const unseen = plan.workloads.includes('pipeline') ? Infinity : from;
+    // A close goes on for as long as the server answers.
+    if (at.isSlowed(process, from, to)) continue;
     const lastEnd = Math.max(unseen, ...concerned.map(endOf));
     if (to > Math.min(lastEnd, from + DEFAULT_DRAIN_MS) + RELEASE_MS) {
       yield `slow close: ${scope} of ${process} took ${Math.round(to - from)} ms from ${from}`;

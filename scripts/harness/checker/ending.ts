@@ -1,7 +1,7 @@
 import { dirname } from 'node:path/posix';
 import { isDeepStrictEqual } from 'node:util';
 import type { Ending, History, View } from '../history.js';
-import { SHARDS } from '../paths.js';
+import { INSTANCES, SHARDS } from '../paths.js';
 import { partitionsOf, type Plan } from '../plan.js';
 import { workloadsOf } from '../workloads/index.js';
 import { KEPT_PLACES } from '../workloads/presence.js';
@@ -42,6 +42,9 @@ function* checkShares(plan: Plan, { workers }: Ending): Generator<string> {
 function* checkNodes(plan: Plan, { workers, ephemerals }: Ending): Generator<string> {
   const placeOf = (path: string): string => dirname(path).replace(/\/instances\/.*/, '/instances');
   const places = workloadsOf(plan).flatMap((each) => each.places ?? []);
+  // Only workers 0 and 1 are named instances. The others have no twin, so their directories are containers.
+  const mayBeUnlisted = (process: string, place: string): boolean =>
+    place === INSTANCES && parseInt(process) > 1 && !plan.remakesDirectories;
   const unclaimed = new Set(ephemerals);
   for (const { process, sessions, kept, owns, places: own } of workers) {
     for (const place of [
@@ -53,7 +56,7 @@ function* checkNodes(plan: Plan, { workers, ephemerals }: Ending): Generator<str
         ({ path, owner }) => placeOf(path) === place && sessions.includes(owner),
       );
       if (node) unclaimed.delete(node);
-      else yield `missing: ${process} has no node in ${place}`;
+      else if (!mayBeUnlisted(process, place)) yield `missing: ${process} has no node in ${place}`;
       if (node && KEPT_PLACES.includes(place) && node.data !== kept[place]) {
         yield `kept node: ${process} wrote ${kept[place]} in ${place}, and the server has ${node.data}`;
       }

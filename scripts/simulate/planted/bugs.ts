@@ -92,7 +92,7 @@ export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
     breaks: ['queue'],
   },
   'unlock-hits-successor': {
-    edits: [['if (lock && lock.czxid === this.token)', 'if (lock)']],
+    edits: [['if (!lock || lock.czxid !== this.token)', 'if (!lock)']],
     breaks: ['stolen node', ...TWO_HOLDERS],
   },
   'stale-ack-passes': {

@@ -153,6 +153,20 @@ import {
     await proxy.heal();
   });
 
+  it("leaves a successor's lock alone if its own is deleted while it unlocks", async () => {
+    const { proxy, faulty } = await viaProxy();
+    await queue.put('a');
+    const stale = await faulty.take();
+    await proxy.holdRequest({ operation: 'delete', path: '/locks/', thenRefuse: true });
+    await stale.nack();
+    await losses(proxy, 1);
+    await state.deleteNode('/q/locks/queue-0000000000');
+    const item = await queue.take();
+    await proxy.heal();
+    await faulty.size();
+    await item.ack();
+  });
+
   it("leaves a successor's lock alone after its own was deleted", async () => {
     await queue.put('a');
     const stale = await queue.take();
