@@ -1,5 +1,6 @@
 import { join } from 'node:path/posix';
 import {
+  BadVersionError,
   type ClusterState,
   ConnectionError,
   NoNodeError,
@@ -42,9 +43,17 @@ export async function deleteHolder(state: ClusterState, line: string): Promise<F
     );
     if (!first) return false;
     deleted = String(first.stat.czxid);
-    await state.deleteNode(first.path, { version: first.stat.version });
+    // An item's next lock has the same name and version as this one, but raises the item's version.
+    const itemPath = first.path.replace(/(\/@queues\/\w+)\/locks\//, '$1/items/');
+    const guard = await state.getNode(itemPath);
+    if (!guard || (await state.getNode(first.path))?.stat.czxid !== first.stat.czxid) return false;
+    await state.transaction([
+      { type: 'check', path: itemPath, version: guard.stat.version },
+      { type: 'delete', path: first.path, version: first.stat.version },
+    ]);
   } catch (error) {
-    if (error instanceof NoNodeError || error instanceof ConnectionError) return false;
+    if ([NoNodeError, BadVersionError, ConnectionError].some((kind) => error instanceof kind))
+      return false;
     if (!(error instanceof OutcomeUnknownError)) throw error;
   }
   return { deleted };

@@ -6,8 +6,8 @@ const runtime = process.env.ZK_TEST_RUNTIME ? await ensureServer() : await findO
 if (!runtime) console.log('No real ZooKeeper could be found or installed.');
 process.env.ZK_TEST_RUNTIME = runtime ?? 'embedded';
 console.log(`Testing against ZooKeeper (${process.env.ZK_TEST_RUNTIME}).`);
-// The tests mostly wait on timers, so three workers pay even on two cores.
-const parallel = ['--parallel', '--jobs', process.env.TEST_JOBS || '3'];
+// The tests mostly wait on timers, so five workers pay even on two cores.
+const parallel = ['--parallel', '--jobs', process.env.TEST_JOBS || '5'];
 // Those need Maven and PyPI, and `npm run test:systems` runs them.
 const ignored = ['--ignore', 'test/systems/**'];
 const mocha = [

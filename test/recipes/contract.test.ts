@@ -292,10 +292,12 @@ for (const kind of KINDS) {
     for (const [what, [reason, lose, session]] of Object.entries(losses)) {
       it(`is told when ${what}, is not complete, and is still awaited by close`, async () => {
         await begin({ session });
-        await lose();
+        // The close comes before a schedule can have rejoined, and begun its next attempt.
+        const losing = lose();
         await aborted(work.held.signal);
         assert.ok(work.held.signal.reason instanceof reason, String(work.held.signal.reason));
         const closing = track(state.close());
+        await losing;
         await quiesce(theirs.state);
         assert.deepEqual([closing.settled, work.calls], [false, 1]);
         work.finish();

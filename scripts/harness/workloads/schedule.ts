@@ -6,6 +6,7 @@ import {
   triggerSchedule,
 } from '../../../index.js';
 import { outcomeOf } from '../errors.js';
+import { whileWriting } from '../fenced-writes.js';
 import { Job } from '../job.js';
 import { SCHEDULE } from '../paths.js';
 import { periodOf, scaled } from '../plan.js';
@@ -36,6 +37,7 @@ function shareSchedule(workload: Workload): void {
     drainMs: plan.drainMs,
   };
   const recorded = new Set<string>();
+  let lastRun: ScheduledRun | undefined;
 
   async function open(scope: Scope): Promise<void> {
     const job = (run: ScheduledRun): Promise<void> => perform(run, scope);
@@ -54,6 +56,7 @@ function shareSchedule(workload: Workload): void {
     const [id, token] = [workload.nextSerial(), String(holder.token)];
     const run = { type: 'scheduled', id, dueAt, attempt, token } as const;
     recorder.write(run);
+    lastRun = holder;
     const durationMs = workload.someMs(10, workload.oneIn(5) ? 3000 : 500);
     const spec = { resource: 'schedule', holder, scope, durationMs };
     if (!workload.isSettling) await new Job(workload, { call: 'schedule', ...spec }).run();
@@ -80,7 +83,15 @@ function shareSchedule(workload: Workload): void {
     recorder.write({ type: 'trigger', tag, outcome });
   }
 
+  /** Most runners are replaced between two runs, so only a late write puts their fence to the test. */
+  async function writeLate(): Promise<void> {
+    if (!lastRun) return;
+    const grant = { resource: 'schedule', shared: false, token: String(lastRun.token) };
+    await whileWriting(workload, grant, lastRun, () => Promise.resolve());
+  }
+
   workload.keepOpen('schedule', workload.parent, open);
   workload.reporters.push(({ places }) => places.push(SCHEDULE));
   workload.repeat(2000, () => (workload.oneIn(4) ? trigger() : copyHistory()));
+  workload.repeat(5000, writeLate);
 }
