@@ -189,7 +189,7 @@ export type { Backoff } from './recipes/support/backoff.js';
 export type { RunMessage } from './recipes/work/outcomes.js';
 export { Schedule } from './recipes/work/schedule/schedule.js';
 export type { ScheduledRun, ScheduleOptions } from './recipes/work/schedule/schedule.js';
-export type { CatchUp, HistoryEntry } from './recipes/work/schedule/ledger.js';
+export type { CatchUp, CurrentRun, HistoryEntry } from './recipes/work/schedule/ledger.js';
 export { readSchedule, triggerSchedule } from './recipes/work/schedule/store.js';
 export type { ScheduleMessage, ScheduleStatus } from './recipes/work/schedule/store.js';
 export type { Timing } from './recipes/work/schedule/timetable.js';

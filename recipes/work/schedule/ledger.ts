@@ -29,11 +29,15 @@ export interface HistoryEntry {
   readonly trigger?: string;
 }
 
-/** A due time that has been begun. */
-export interface Current extends Omit<HistoryEntry, 'endedAt' | 'outcome'> {
+/** A due time that has been begun, and is not over. */
+export interface CurrentRun extends Omit<HistoryEntry, 'endedAt' | 'outcome'> {
+  /** Set while it waits for its next attempt. */
+  readonly retryAt?: number;
+}
+
+export interface Current extends CurrentRun {
   /** Random for each attempt, and absent between two. */
   readonly attemptId?: string;
-  readonly retryAt?: number;
 }
 
 export interface Ledger {

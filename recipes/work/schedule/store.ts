@@ -17,7 +17,7 @@ import { wholeNumber } from '../../support/json.js';
 import { afterLostReplies } from '../../support/outages.js';
 import { ServerClock } from '../../support/server-clock.js';
 import { versioned } from '../../support/versioned.js';
-import { type Current, type HistoryEntry, type Ledger, triggered } from './ledger.js';
+import { type CurrentRun, type HistoryEntry, type Ledger, triggered } from './ledger.js';
 import { timetableOf, type Timing } from './timetable.js';
 
 /** What a schedule is doing, and has done. Times are the server's, in milliseconds since 1970. */
@@ -27,7 +27,7 @@ export interface ScheduleStatus {
   /** It is in the past while nobody runs the schedule, or a run is late. */
   readonly nextDueAt: number;
   /** The due time that is being run or, with `retryAt`, waits for its next attempt. */
-  readonly current: Omit<Current, 'attemptId'> | undefined;
+  readonly current: CurrentRun | undefined;
   /** How many triggers wait. */
   readonly triggers: number;
   readonly lastSuccessAt: number | undefined;

@@ -2,7 +2,16 @@ import assert from 'node:assert/strict';
 import { DataTooLargeError, Mutex, NoNodeError, Partitioner } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { closing, connect, connectViaProxy, DRIVER, shared, T } from '../../support/context.js';
-import { faultLasts, quiesce, range, reaches, record, text, until, untilEqual } from '../../support/waiting.js';
+import {
+  faultLasts,
+  quiesce,
+  range,
+  reaches,
+  record,
+  text,
+  until,
+  untilEqual,
+} from '../../support/waiting.js';
 
 const EPHEMERAL = { mode: 'ephemeral' } as const;
 
