@@ -5,6 +5,8 @@ export interface PlantedBug {
   readonly edits: readonly Edit[];
   /** One of these rules must catch it. A bug that only crashes the client proves nothing. */
   readonly breaks: readonly string[];
+  /** The workload for every seed, if the usual mix would take more than a minute to catch it. */
+  readonly workload?: string;
 }
 
 const TWO_HOLDERS = ['overlap', 'token'];
@@ -94,6 +96,7 @@ export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
   'unlock-hits-successor': {
     edits: [['if (!lock || lock.czxid !== this.token)', 'if (!lock)']],
     breaks: ['stolen node', ...TWO_HOLDERS],
+    workload: 'queue',
   },
   'stale-ack-passes': {
     edits: [
@@ -118,6 +121,7 @@ export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
   'suspect-keeps-company': {
     edits: [['const SUSPECT_CRASHES = 2;', 'const SUSPECT_CRASHES = 9;']],
     breaks: ['bystander'],
+    workload: 'queue',
   },
   'last-attempt-is-withheld': {
     edits: [
@@ -137,6 +141,7 @@ export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
   'skipped-times-go-uncounted': {
     edits: [['[missed.last, missed.count - 1]', '[missed.last, 0]']],
     breaks: ['due time'],
+    workload: 'schedule',
   },
   'abandoned-run-is-complete': {
     edits: [['now, abandoned, { error })', "now, abandoned, 'completed')"]],

@@ -36,6 +36,7 @@ function isCaught(name: string, moreArgs: string[]): boolean {
     String(FAULTS),
     '--only',
     bug.breaks.join(),
+    ...(bug.workload ? ['--workloads', bug.workload] : []),
     ...moreArgs,
   ];
   const { stdout, stderr } = spawnSync(process.execPath, [main, ...args], { encoding: 'utf8' });
