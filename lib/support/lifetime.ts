@@ -86,6 +86,11 @@ export class Lifetime {
     this.endFor(new LazyCause(makeReason));
   }
 
+  /** Ends for the reason of another that has ended, without asking for that yet. */
+  endAs(ended: Lifetime): void {
+    this.endFor(ended);
+  }
+
   private endFor(cause: Cause): void {
     if (this.cause) return;
     this.cause = cause;

@@ -1,16 +1,28 @@
 import pRetry from 'p-retry';
-import { type Cancellation, withLifetime } from './lifetime.js';
+import { type Cancellation, throwIfEnded, withLifetime } from './lifetime.js';
 import { sleep } from './waiting.js';
 
 /**
  * Repeats background work that failed for a reason which somebody else must remove, such as an ACL.
  * `report` hears the first failure, and each later one that is different.
  */
-export function retryUntilEnded<T>(
+export async function retryUntilEnded<T>(
   work: () => Promise<T>,
   report: (error: Error) => void,
   ...cancellations: Cancellation[]
 ): Promise<T> {
+  throwIfEnded(...cancellations);
+  // Most work succeeds at once, and is spared the cost of an AbortSignal.
+  let firstError: unknown;
+  try {
+    return await work();
+  } catch (error) {
+    firstError = error;
+  }
+  const attempt = async (number: number): Promise<T> => {
+    if (number === 1) throw firstError;
+    return work();
+  };
   let reported: string | undefined;
   return withLifetime(cancellations, async (lifetime) => {
     const onFailedAttempt = ({ error }: { error: Error }): void => {
@@ -19,7 +31,7 @@ export function retryUntilEnded<T>(
     };
     lifetime.throwIfOver();
     const backoff = { retries: Infinity, minTimeout: 100, maxTimeout: 5000, onFailedAttempt };
-    return retry(work, backoff, lifetime.signal);
+    return retry(attempt, backoff, lifetime.signal);
   });
 }
 

@@ -203,7 +203,7 @@ export class LeaderLatch extends Resource {
   readonly #stopIfClosing = (): void => {
     const { closing } = this.scope;
     const isLedByHand = this.isLeader && !this.#supervisor.isBusy;
-    if (closing.isOver && !isLedByHand) this.#contending.end(closing.reason);
+    if (closing.isOver && !isLedByHand) this.#contending.endAs(closing);
   };
 
   #remindToStart(waiting: Lifetime): void {

@@ -64,7 +64,7 @@ export class Supervisor<Details extends object> {
   /** Resolves once `until` has ended, the tasks have drained, and the node is released. */
   supervise(until: Lifetime, first?: Ticket, since = performance.now()): Promise<void> {
     const { role } = this;
-    const serve = (ticket: Ticket): Promise<void> => this.#serve(ticket);
+    const serve = (ticket: Ticket): Promise<void> => this.#serve(ticket, until);
     this.#waitingSince = since;
     return role.owner.scope.track(
       stayInLine(role.owner, until, () => role.join(until), serve, first),
@@ -83,12 +83,12 @@ export class Supervisor<Details extends object> {
   }
 
   /** A ticket that survives a lapse of the lease starts another term. */
-  async #serve(ticket: Ticket): Promise<void> {
+  async #serve(ticket: Ticket, until: Lifetime): Promise<void> {
     let draining: Run[] = [];
     ticket.onEnd(() => (draining = [...this.#runs]));
     await ticket.waitForTurn();
     try {
-      for (;;) {
+      while (!until.isOver) {
         const term = await ticket.nextTerm();
         if (term.isOver) continue;
         this.#term = term;

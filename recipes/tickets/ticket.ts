@@ -224,7 +224,7 @@ export async function stayInLine(
   const serveOne = async (): Promise<void> => {
     const ticket = (latest = first ?? (await join()));
     first = undefined;
-    ticket.onEnd(until.onEnd(() => ticket.end(until.reason)));
+    ticket.onEnd(until.onEnd(() => ticket.endAs(until)));
     try {
       await serve(ticket);
     } catch (error) {
