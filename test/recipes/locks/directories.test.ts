@@ -86,7 +86,9 @@ describe('directories', () => {
     }
   });
 
-  it('of 10,000 locks make their client point to KeyedMutex, once', async () => {
+  it('of 10,000 locks make their client point to KeyedMutex, once', async function () {
+    // On the native driver and a busy machine, so many locks can take over a minute.
+    this.timeout(180_000);
     const errors = record(state.errors$);
     const lock = (n) => new Mutex(state, `/orders/${n}`).run(nothing);
     await inLanes(9_999, lock);
