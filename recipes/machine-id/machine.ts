@@ -1,6 +1,11 @@
 import { performance } from 'node:perf_hooks';
 import { filter, skip, takeUntil } from 'rxjs';
-import { ConnectionError, internalsOf, OutcomeUnknownError } from '../../lib/index.js';
+import {
+  ConnectionError,
+  ContentionError,
+  internalsOf,
+  OutcomeUnknownError,
+} from '../../lib/index.js';
 import {
   asError,
   ignoring,
@@ -162,9 +167,9 @@ export class Machine extends Resource {
   /** Ids have stopped by now. In an outage it returns, and the slot is released on reconnecting. */
   #giveBack(): Promise<void> {
     if (this.#slotHeld.isOver) return this.#keepingTicket;
-    // If ZooKeeper stays out of reach, the reservation ends by itself.
+    // If the release runs out of time, the reservation ends by itself.
     const releasing = this.#release()
-      .catch(ignoring(ConnectionError, OutcomeUnknownError))
+      .catch(ignoring(ConnectionError, ContentionError, OutcomeUnknownError))
       .finally(() => {
         this.#slotHeld.end(null);
         return this.#keepingTicket;

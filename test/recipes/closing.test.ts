@@ -161,6 +161,23 @@ describeOnWire('the close of a StormClusterState', () => {
     assert.equal((await theirs.machineIds('ids'))[0].status, 'free');
   });
 
+  it('does not fail for a machine id whose release runs out of time behind another write', async () => {
+    const { state, proxy } = await connectViaProxy({
+      operationTimeoutMs: 1000,
+      sessionTimeoutMs: 30_000,
+    });
+    const layer = await openStorm(state);
+    const machine = await layer.machineId('ids');
+    const slot = `${layer.root}/@machine-ids/ids/slots/${machine.id}`;
+    const data = await state.getData(slot);
+    // The earlier update takes two round trips, which leaves the release less than one.
+    await proxy.delay(200);
+    const earlier = state.update(slot, () => data).catch(() => {});
+    await machine.close().finally(() => proxy.heal());
+    await earlier;
+    assert.equal(machine.signal.aborted, true);
+  });
+
   it('refuses a bad drainMs, and stays open', async () => {
     for (const options of [{ drainMs: -1 }, { drain: 5 }, 5000]) {
       await assert.rejects(storm.close(options), InvalidOptionError);
