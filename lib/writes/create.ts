@@ -2,7 +2,7 @@ import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
 import { NoVerdict } from '../driver/refusals.js';
 import { BadVersionError, NodeExistsError, NoNodeError, NotEmptyError } from '../errors.js';
-import type { Stat } from '../protocol/node.js';
+import { ANY_VERSION, type Stat } from '../protocol/node.js';
 import type { Create, Created } from '../protocol/operations.js';
 import { parentPath } from '../protocol/paths.js';
 import type { Call, CallOptions, LostWrite } from '../session/call.js';
@@ -169,10 +169,13 @@ class Creation {
     find: (connection: Connection) => Promise<string | undefined>,
   ): Promise<void> {
     const { client, node } = this;
+    // A ticket stays ours after a request to resign has been written to it. Any other node that
+    // somebody has written to is in use.
+    const version = node.isUnique && node.mode === 'ephemeral' ? ANY_VERSION : 0;
     const removal = client.callThroughOutages('undo create', node.path, options, (undo) =>
       undo.write(async (connection) => {
         const path = await find(connection);
-        if (path) await commit(undo, connection, { type: 'delete', path, version: 0 });
+        if (path) await commit(undo, connection, { type: 'delete', path, version });
       }),
     );
     const notOurs = ignoring(NoNodeError, BadVersionError, NotEmptyError);
