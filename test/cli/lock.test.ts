@@ -146,11 +146,13 @@ describe('the command lock', () => {
   }
 
   it('kills the command if its watchdog is killed', async () => {
-    const script = 'read go; kill -9 $PPID; exec sleep 100';
-    const wrapper = start(['lock', '/lock', '--', 'sh', '-c', `echo running; ${script}`]);
-    await wrapper.shows(/running/);
-    await quiesce(state);
-    wrapper.child.stdin.write('\n');
+    const script = `process.on('SIGUSR2', () => process.kill(process.ppid, 'SIGKILL'));
+      setTimeout(() => {}, 100_000);
+      console.log('running ' + process.pid);`;
+    const wrapper = start(['lock', '/lock', '--', process.execPath, '-e', script]);
+    await pidOf(wrapper);
+    // The watchdog passes a signal on only after it has told the wrapper the command's process id.
+    wrapper.child.kill('SIGUSR2');
     // The command shares the output, which closes only when it has gone.
     await refused(wrapper.ended, 137, /watchdog got SIGKILL/);
   });

@@ -26,6 +26,7 @@ import {
   track,
   until,
   untilEqual,
+  whenAborted,
 } from '../support/waiting.js';
 
 const ROOT = '/cluster-state';
@@ -292,9 +293,9 @@ for (const kind of KINDS) {
     for (const [what, [reason, lose, session]] of Object.entries(losses)) {
       it(`is told when ${what}, is not complete, and is still awaited by close`, async () => {
         await begin({ session });
-        // The close comes before a schedule can have rejoined, and begun its next attempt.
         const losing = lose();
-        await aborted(work.held.signal);
+        // Not by polling: the close must come before a schedule has rejoined, and begun its next attempt.
+        await whenAborted(work.held.signal);
         assert.ok(work.held.signal.reason instanceof reason, String(work.held.signal.reason));
         const closing = track(state.close());
         await losing;
