@@ -13,9 +13,10 @@ import {
   abortable,
   checkFunction,
   checkOptions,
-  Lifetime,
+  type Lifetime,
   type Owner,
   sleep,
+  withLifetime,
 } from '../../lib/support/index.js';
 import { ReadSet } from './read-set.js';
 import { type Transaction, TransactionRun } from './transaction.js';
@@ -39,13 +40,13 @@ export async function retryTransaction<R>(
   internals.requireTransactions('A transaction');
   if (fence !== undefined) internals.checksOf(fence);
 
-  let conflicts = 0;
   const timeoutMs = internals.settings.operationTimeoutMs;
-  const lifetime = new Lifetime([signal, owner.lifetime]);
-  const timeOut = (): void =>
-    lifetime.end(overdue(timeoutMs, conflicts, internals.session.isConnected));
-  const timer = setTimeout(timeOut, timeoutMs);
-  try {
+  return withLifetime([signal, owner.lifetime], async (lifetime) => {
+    let conflicts = 0;
+    const timeOut = (): void =>
+      lifetime.end(overdue(timeoutMs, conflicts, internals.session.isConnected));
+    const timer = setTimeout(timeOut, timeoutMs);
+    lifetime.onEnd(() => clearTimeout(timer));
     for (;;) {
       lifetime.throwIfOver();
       const result = await attempt(state, callback, options, lifetime);
@@ -54,10 +55,7 @@ export async function retryTransaction<R>(
       const ceilingMs = Math.min(FIRST_BACKOFF_MS * 2 ** conflicts++, LONGEST_BACKOFF_MS);
       await sleep(Math.random() * ceilingMs, lifetime);
     }
-  } finally {
-    clearTimeout(timer);
-    lifetime.end(null);
-  }
+  });
 }
 
 async function attempt<R>(

@@ -145,7 +145,10 @@ export class Namespace {
     return this.state.deleteNode(`${this.path}/free/${id}`);
   }
 
-  /** As `ClusterState.update`, but it starts over after a lost reply. */
+  /**
+   * As `ClusterState.update`, but it starts over after a lost reply. Unlike `afterLostReplies` it never
+   * says "unknown": a stray reservation ends by itself, so callers hear of the outage or the abort.
+   */
   async update(
     path: string,
     updater: (old?: Buffer) => Data | undefined,

@@ -171,7 +171,7 @@ export class Schedule extends Resource {
 
   #stopIfClosing(): void {
     const { closing } = this.scope;
-    if (closing.isOver && !this.#isAttempting) this.#contending.end(closing.reason);
+    if (closing.isOver && !this.#isAttempting) this.#contending.endAs(closing);
   }
 
   async #followLedger(): Promise<void> {
