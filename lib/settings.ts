@@ -31,7 +31,7 @@ export interface ConnectOptions extends WaitOptions {
   sessionTimeoutMs?: number;
   /** How long `connect` may take. Default 15,000. */
   connectTimeoutMs?: number;
-  /** How long one call may take, outages included. Default 30,000. */
+  /** How long one call may take, outages included. Default 30,000, or two session timeouts if longer. */
   operationTimeoutMs?: number;
   /** The servers' `jute.maxbuffer`. Default 1,048,575, as theirs is. */
   maxRequestBytes?: number;
@@ -87,11 +87,15 @@ export const CONNECT_OPTIONS = [
   'signal',
 ] as const;
 
+const checkSessionTimeout = (timeoutMs: number): number =>
+  checkInteger('sessionTimeoutMs', timeoutMs, 100, 2 ** 29);
+
 export function resolveSettings(connectString: string, options: ConnectOptions): Settings {
   const {
     sessionTimeoutMs = 10_000,
     connectTimeoutMs = 15_000,
-    operationTimeoutMs = 30_000,
+    // Long enough to wait for a crashed predecessor's node to expire.
+    operationTimeoutMs = Math.max(30_000, 2 * checkSessionTimeout(sessionTimeoutMs)),
     maxRequestBytes = 0xfffff,
     maxReplyBytes = 2 ** 26,
     retry = {},
@@ -110,7 +114,7 @@ export function resolveSettings(connectString: string, options: ConnectOptions):
   const settings = {
     hosts,
     chroot,
-    sessionTimeoutMs: checkInteger('sessionTimeoutMs', sessionTimeoutMs, 100, 2 ** 29),
+    sessionTimeoutMs: checkSessionTimeout(sessionTimeoutMs),
     connectTimeoutMs: checkInteger('connectTimeoutMs', connectTimeoutMs, 1),
     operationTimeoutMs: checkInteger('operationTimeoutMs', operationTimeoutMs, 1),
     maxRequestBytes: checkInteger('maxRequestBytes', maxRequestBytes, 1024),

@@ -25,7 +25,8 @@ export class GroupMember extends Resource {
   readonly #group: string;
   readonly #path: string;
   #payload: Buffer;
-  #isStarted = false;
+  /** Calls of `start` that have succeeded or are under way. */
+  #starts = 0;
 
   constructor(state: ClusterState, path: string, options: GroupMemberOptions) {
     super(internalsOf(state), `The member of ${path}`, path);
@@ -51,21 +52,32 @@ export class GroupMember extends Resource {
    * Joins the group. It waits for a crashed predecessor with the same id to expire, and rejects
    * with `NodeExistsError` if the id stays taken, or is taken by a member of this client.
    */
-  start(options?: WaitOptions): Promise<void> {
-    this.#isStarted = true;
-    return this.setPayload(this.#payload, options);
+  async start(options?: WaitOptions): Promise<void> {
+    this.#starts++;
+    try {
+      await this.setPayload(this.#payload, options);
+    } catch (error) {
+      // Its node may have been made all the same. After a `close`, that has released it.
+      if (--this.#starts === 0 && !this.lifetime.isOver)
+        void this.scope.track(this.#leave().catch(this.report));
+      throw error;
+    }
   }
 
   async setPayload(payload: Data, options: WaitOptions = {}): Promise<void> {
     checkOptions(options, ['signal']);
     this.lifetime.throwIfOver();
     this.#payload = toBytes(payload);
-    if (!this.#isStarted) return;
+    if (this.#starts === 0) return;
     const extras = { until: this.lifetime, keep: { owner: this } };
     await internalsOf(this.#state).writes.setData(this.#path, this.#payload, options, extras);
   }
 
   protected override async shutDown(): Promise<void> {
-    if (this.#isStarted) await internalsOf(this.#state).releaseKept(this, this.#path);
+    if (this.#starts > 0) await this.#leave();
+  }
+
+  #leave(): Promise<void> {
+    return internalsOf(this.#state).releaseKept(this, this.#path);
   }
 }

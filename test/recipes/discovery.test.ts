@@ -86,7 +86,7 @@ describe('GroupMember', () => {
     }
   });
 
-  it('leaves no node on close after a start that was aborted with its reply lost', async () => {
+  it('leaves no node after a start that was aborted with its reply lost, and can start again', async () => {
     const [{ state, proxy }, other] = [await connectViaProxy(), await connect()];
     await state.mkdirs('/group');
     await proxy.loseReply({ path: '/group/a', thenRefuse: true });
@@ -96,9 +96,19 @@ describe('GroupMember', () => {
     abort.abort();
     await assert.rejects(starting, { name: 'AbortError' });
     assert.deepEqual(await other.getChildren('/group'), ['a']);
-    await a.close();
     await proxy.heal();
     await untilEqual(() => other.getChildren('/group'), []);
+    await a.start();
+    assert.equal(text(await other.getData('/group/a')), 'one');
+  });
+
+  it('stays a member if only one of two starts is aborted', async () => {
+    const state = await connect();
+    const a = member(state, 'one');
+    const refused = a.start({ signal: AbortSignal.abort() });
+    await Promise.all([assert.rejects(refused, { name: 'AbortError' }), a.start()]);
+    await a.setPayload('two');
+    assert.equal(text(await state.getData('/group/a')), 'two');
   });
 
   it('keeps nothing if it is only read from, and never closed', async () => {

@@ -42,9 +42,12 @@ function stayPresent(workload: Workload): void {
   let member: GroupMember | undefined;
   keep('/group', async (payload) => {
     if (member && !workload.oneIn(10)) return member.setPayload(payload);
-    await member?.close();
-    member = new GroupMember(state, '/group', { id, payload });
-    await member.start();
+    const old = member;
+    member = undefined;
+    await old?.close();
+    const joining = new GroupMember(state, '/group', { id, payload });
+    await joining.start();
+    member = joining;
   });
 
   const discovery = new ServiceDiscovery(state, '/services');
