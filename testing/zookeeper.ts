@@ -3,6 +3,7 @@ import { InvalidOptionError } from '../lib/index.js';
 import {
   checkChoice,
   checkFlag,
+  checkInteger,
   checkNonEmpty,
   checkOptions,
   refuse,
@@ -46,6 +47,8 @@ export interface ZooKeeperOptions extends ServerOptions, SecurityOptions {
   runtime?: Runtime;
   /** By default `ZK_TEST_IMAGE`, else the official image. */
   image?: string;
+  /** The port on loopback, for programs that expect a fixed one. By default a free one. */
+  port?: number;
 }
 
 /** @internal */
@@ -164,18 +167,24 @@ export async function startZooKeeper(options: ZooKeeperOptions = {}): Promise<Te
   const {
     config,
     jvmOptions,
+    port,
     image = ZK_TEST_IMAGE || OFFICIAL_IMAGE,
     runtime = (ZK_TEST_RUNTIME as Runtime) || (await availableRuntimes())[0],
-  } = checkOptions(options, ['config', 'jvmOptions', 'image', 'runtime', 'tls', 'sasl']);
+  } = checkOptions(options, ['config', 'jvmOptions', 'port', 'image', 'runtime', 'tls', 'sasl']);
   if (!runtime) throw new Error(NO_RUNTIME);
   checkChoice('runtime', runtime, ['container', 'installed', 'embedded']);
   if (runtime === 'installed' && !findInstallation()) throw new Error(NOT_INSTALLED);
   checkJvmOptions(jvmOptions);
+  if (port !== undefined) checkInteger('port', port, 1, 65_535);
   const embedded = runtime === 'embedded' && embeddedSettings(options, config, jvmOptions);
   const security = planSecurity(options);
   const spec = { config, jvmOptions, ...security.server };
   return withNewHost(async (host) => {
-    const address = { port: await (await host.create('Ports')).take(), tls: security.client.tls };
+    const ports = await host.create('Ports');
+    const address = {
+      port: await (port ? ports.require(port) : ports.take()),
+      tls: security.client.tls,
+    };
     let server;
     if (embedded) server = await host.create('EmbeddedServer', address.port, embedded);
     else if (runtime === 'installed') server = await host.create('InstalledServer', address, spec);

@@ -1,15 +1,16 @@
 // Follows the manual's links and type-checks its examples. Then runs the README's example and each
-// how-to's program, in an empty folder that has only the tarball installed, and there types the
-// commands of the page for being on call.
+// how-to's program, in an empty folder that has only the tarball installed: against a real server,
+// and with nothing but Node. Last, it types the commands of the page for being on call.
 import assert from 'node:assert/strict';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { Ports } from '../../testing/host/ports.js';
 import { startZooKeeper } from '../../testing/index.js';
 import { typeCheck } from '../support/commands.js';
 import { pack, Project, scratchFolder } from '../support/project.js';
 import { ensureServer } from '../support/system-packages.js';
 import { checkLinks, codeBlocks, pagesUnder } from './pages.js';
-import { runProgram } from './run-program.js';
+import { runProgram, startServer } from './run-program.js';
 import { runSessions } from './sessions.js';
 import { withSymptoms } from './symptoms.js';
 
@@ -48,6 +49,10 @@ project.install(pack(scratch));
 // That project has no Testcontainers.
 await ensureServer('installed');
 await using zk = await startZooKeeper();
+const port = String(await new Ports().take());
+const onlyNode = { PATH: project.folder, ZK_TEST_RUNTIME: 'embedded' };
+const [server = ''] = codeBlocks('docs/how-to/README.md', 'js');
+using _server = await startServer(project, server.replaceAll('2181', port), onlyNode);
 const howTos = pagesUnder('docs/how-to').filter((page) => !NO_PROGRAM.includes(basename(page)));
 for (const page of ['README.md', ...howTos]) {
   const name = basename(page, '.md');
@@ -55,7 +60,11 @@ for (const page of ['README.md', ...howTos]) {
   const [code] = codeBlocks(page, page === 'README.md' ? 'ts' : 'js');
   assert.ok(code, `${page} has no program`);
   const ownChroot = code.replaceAll('localhost:2181', `${zk.connectString}/${name}`);
-  console.log(`${page} ran, and printed:\n${await runProgram(project, `${name}.mjs`, ownChroot)}`);
+  const [output] = await Promise.all([
+    runProgram(project, `${name}.mjs`, ownChroot),
+    runProgram(project, `${name}-only-node.mjs`, code.replaceAll('2181', port), onlyNode),
+  ]);
+  console.log(`${page} ran, and printed:\n${output}`);
 }
 
 const typed = await withSymptoms((servers) => runSessions('docs/on-call.md', project, servers));

@@ -10,10 +10,15 @@ const TIME_LIMIT_MS = 120_000;
  * Runs a program as its reader would, and returns what it printed. It must print something, warn of
  * nothing and exit with 0. One that handles SIGTERM is a service, and gets that after its first line.
  */
-export async function runProgram(project: Project, name: string, code: string): Promise<string> {
+export async function runProgram(
+  project: Project,
+  name: string,
+  code: string,
+  env: NodeJS.ProcessEnv = process.env,
+): Promise<string> {
   const child = spawn(process.execPath, [project.write(name, code)], {
     cwd: project.folder,
-    env: { ...process.env, ZK_CONNECT: undefined, HOST: '127.0.0.1', PORT: '0' },
+    env: { ...env, ZK_CONNECT: undefined, HOST: '127.0.0.1', PORT: '0' },
     timeout: TIME_LIMIT_MS,
     killSignal: 'SIGKILL',
   });
@@ -38,6 +43,22 @@ export async function runProgram(project: Project, name: string, code: string): 
   );
   assert.notEqual(output, '', `${name} printed nothing`);
   return output;
+}
+
+/** Starts a program that runs until Ctrl-C, and resolves once it has printed its first line. */
+export async function startServer(
+  project: Project,
+  code: string,
+  env: NodeJS.ProcessEnv,
+): Promise<Disposable> {
+  const child = spawn(process.execPath, [project.write('server.mjs', code)], {
+    cwd: project.folder,
+    env,
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  await Promise.race([once(child.stdout, 'data'), once(child, 'close')]);
+  assert.equal(child.exitCode, null, 'server.mjs has ended');
+  return { [Symbol.dispose]: () => void child.kill('SIGINT') };
 }
 
 async function probe(greeting: string): Promise<void> {

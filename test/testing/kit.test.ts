@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { connect as dial } from 'node:net';
 import { startZooKeeper } from 'zk-cluster-state/testing';
+import { Ports } from '../../dist/testing/host/ports.js';
 import { connect, connectViaProxy, shared, useEnsemble } from '../support/context.js';
 import { openRaw, raw } from '../support/raw-client.js';
 import { startFixture } from '../support/processes.js';
@@ -28,6 +29,14 @@ describe('the testing kit', () => {
     await state.close();
     await zk.close();
     assert.equal(await accepts(zk.connectString), false);
+  });
+
+  it('listens on a given port, and never takes the server that is already there for its own', async () => {
+    const port = await new Ports().take();
+    await using zk = await startZooKeeper({ port });
+    assert.equal(zk.connectString, `127.0.0.1:${port}`);
+    await assert.rejects(startZooKeeper({ port }), new RegExp(`already in use.*:${port}`));
+    await assert.rejects(startZooKeeper({ port: '2181' }), /port must be/);
   });
 
   it('knows its version, reaps containers, and wipes a server on the same port', async () => {

@@ -60,4 +60,11 @@ export class Ports {
       return port;
     }
   }
+
+  /** Throws if the port is taken: a server that is already there would pass for the new one. */
+  async require(port: number): Promise<number> {
+    const server = await listen((socket) => socket.destroy(), port);
+    await once(server.close(), 'close');
+    return port;
+  }
 }
