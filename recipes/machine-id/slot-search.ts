@@ -1,6 +1,6 @@
 import { randomInt, randomUUID } from 'node:crypto';
 import { ContentionError, InvalidDataError } from '../../lib/index.js';
-import { ignoring, mapInBulk, type Report } from '../../lib/support/index.js';
+import { abortable, ignoring, mapInBulk, type Report } from '../../lib/support/index.js';
 import { CheckedClock } from './checked-clock.js';
 import { CosIdCounter } from './cosid/counter.js';
 import { ClockSkewError, MachineIdOverflowError } from './errors.js';
@@ -83,7 +83,7 @@ export class SlotSearch {
       const ids = await this.namespace.ids('free', signal);
       const id = ids[pick(ids.length, misses)];
       if (id === undefined || (await this.#looksAvailable(id, signal))) return id;
-      await this.namespace.unmarkFree(id);
+      await abortable(this.namespace.unmarkFree(id), signal);
     }
   }
 
@@ -165,11 +165,17 @@ export class SlotSearch {
     };
     const slot = await namespace.change(id, take, signal);
     if (!slot || !isWon(slot)) return undefined;
-    if (previous?.released) await namespace.unmarkFree(id);
-    const { instanceId, stable = false } = previous ?? {};
-    if (instanceId) await namespace.noteLeaving({ instanceId, stable }, id, slot);
+    // An abort or a `close` does not wait for this, which goes on without them.
+    if (previous) await abortable(this.#removeHints(id, previous, slot), signal);
     await watermark.save(id, slot.reservedUntil);
     return { id, slot, floor };
+  }
+
+  /** Those that still say the slot is free, or is its previous holder's. */
+  async #removeHints(id: number, previous: Slot, slot: Slot): Promise<void> {
+    const { instanceId, stable = false } = previous;
+    if (previous.released) await this.namespace.unmarkFree(id);
+    if (instanceId) await this.namespace.noteLeaving({ instanceId, stable }, id, slot);
   }
 }
 

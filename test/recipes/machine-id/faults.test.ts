@@ -78,6 +78,16 @@ describe('a machine id', () => {
       assert.ok(next.id === 0 && new Snowflake(next).next() > last, namespace);
     }));
 
+  it('holds up no close in an outage, whichever write its claim has got to', () =>
+    atEachWrite(async ({ namespace, claiming }) => {
+      await storm.close();
+      await assert.rejects(claiming, (error) => (error.cause ?? error) instanceof ClosedError);
+      await proxy.heal();
+      storm = await openStorm(state);
+      await until(async () => (await observer.machineIds(namespace))[0].status === 'free');
+      await untilEqual(() => tickets(namespace), []);
+    }));
+
   for (const fault of ['cut', 'expireSession']) {
     it(`is renewed at once after ${fault}`, async () => {
       const machine = await storm.machineId('ids');
