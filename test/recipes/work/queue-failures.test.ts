@@ -426,10 +426,13 @@ const READ_ONLY = [{ scheme: 'world', id: 'anyone', perms: Perms.READ }];
       return async () => (await requestsOf(proxy)) - before;
     }
 
-    it('200 consumers spend under 20 requests on each item of a backlog', async () => {
+    it('200 consumers spend under 20 requests on each item of a backlog', async function () {
+      this.timeout(180_000);
       await fill(1000);
       const seen = [];
       const requests = await crowd(200, (item) => seen.push(text(item.data)));
+      // All 200 share this process's CPU, which can be scarce beside the other test files.
+      await until(() => seen.length >= 1000, 150_000);
       await emptied();
       const each = (await requests()) / 1000;
       assert.deepEqual([seen.length, new Set(seen).size], [1000, 1000]);
