@@ -62,5 +62,9 @@ if (files.length > 0) {
 }
 if (names.includes('embedded')) test([MOCHA, ...OTHER_CLIENTS], { ZK_TEST_RUNTIME: 'embedded' });
 for (const home of names.includes('servers') ? olderHomes : []) {
-  test(['dist/scripts/test/main.js'], { ZOOKEEPER_HOME: home, TEST_ONE_SERVER: '1' });
+  // The simulation uses no server.
+  test(['dist/scripts/test/main.js', '--ignore', 'test/scripts/simulate.test.ts'], {
+    ZOOKEEPER_HOME: home,
+    TEST_ONE_SERVER: '1',
+  });
 }
