@@ -137,7 +137,10 @@ const nothing = () => {};
 
   it('follows the expression of the process that runs it, from its next due time', async () => {
     const old = await start({ everyMs: HOUR_MS * 24 * 3650 }, assert.fail);
-    const deployed = await start({ everyMs: 30 }, nothing, await connect());
+    let runs = 0;
+    // A close at another moment could leave a due time begun, which the next process would finish.
+    const closeInSecondRun = () => void (++runs === 2 && deployed.close());
+    const deployed = await start({ everyMs: 30 }, closeInSecondRun, await connect());
     await quiesce(state);
     assert.deepEqual(
       [(await readSchedule(state, '/s')).timing, await history()],
