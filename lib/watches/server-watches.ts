@@ -4,7 +4,7 @@ import { ServerError } from '../errors.js';
 import type { NodeEvent } from '../protocol/node.js';
 import type { Operation, ResultOf, WatchKind } from '../protocol/operations.js';
 import { parentPath } from '../protocol/paths.js';
-import { mapInBulk } from '../support/bulk.js';
+import { mapInBulk, shouldYield, yieldToEventLoop } from '../support/bulk.js';
 import { PathMap } from '../writes/path-map.js';
 import type { WatchHost } from './watch-host.js';
 
@@ -12,6 +12,12 @@ import type { WatchHost } from './watch-host.js';
 const REMOVAL_DELAY_MS = 200;
 
 type WatchedRead = Extract<Operation, { watch: boolean }>;
+
+/** Where watches may have lost their last user. */
+interface Review {
+  readonly paths: Set<string>;
+  readonly subtrees: PathMap<true>;
+}
 
 export interface WatchUsers {
   isUsed(path: string, kind: WatchKind): boolean;
@@ -27,9 +33,9 @@ export class ServerWatches {
   readonly connection: Connection;
   readonly #client: WatchHost;
   readonly #users: WatchUsers;
-  readonly #oneShot = { data: new PathMap<true>(), children: new PathMap<true>() };
-  readonly #recursive = new PathMap<Promise<boolean>>();
-  readonly #toReview = new Set<string>();
+  readonly #oneShot = { data: new Set<string>(), children: new Set<string>() };
+  readonly #recursive = new Map<string, Promise<boolean>>();
+  #nextReview: Review | undefined;
 
   constructor(client: WatchHost, connection: Connection, users: WatchUsers) {
     this.#client = client;
@@ -44,7 +50,7 @@ export class ServerWatches {
     const record = (found: unknown): void => {
       if (!found && type !== 'exists') return;
       const kind = type === 'getChildren' ? 'children' : 'data';
-      this.#oneShot[kind].set(path, true);
+      this.#oneShot[kind].add(path);
       if (!this.#users.isUsed(path, kind)) this.reviewSoon(path);
     };
     answer.then(record, () => {});
@@ -79,15 +85,19 @@ export class ServerWatches {
 
   /** Removes the path's watches that turn out to have no user. The native driver cannot. */
   reviewSoon(path: string): void {
-    if (this.#client.settings.driver.isLimited || this.#kindsOn(path).length === 0) return;
-    if (this.#toReview.size === 0) setTimeout(() => void this.#review(), REMOVAL_DELAY_MS).unref();
-    this.#toReview.add(path);
+    if (this.#kindsOn(path).length > 0) this.#scheduleReview()?.paths.add(path);
   }
 
+  /** The same for all one-shot watches of a subtree. */
   reviewSubtreeSoon(root: string): void {
-    for (const watches of [this.#recursive, this.#oneShot.data, this.#oneShot.children]) {
-      for (const path of watches.keysWithin(root)) this.reviewSoon(path);
-    }
+    this.#scheduleReview()?.subtrees.set(root, true);
+  }
+
+  #scheduleReview(): Review | undefined {
+    if (this.#nextReview || this.#client.settings.driver.isLimited) return this.#nextReview;
+    const review: Review = { paths: new Set(), subtrees: new PathMap() };
+    setTimeout(() => void this.#review(review), REMOVAL_DELAY_MS).unref();
+    return (this.#nextReview = review);
   }
 
   #kindsOn(path: string): WatchKind[] {
@@ -95,16 +105,23 @@ export class ServerWatches {
     return (['data', 'children'] as const).filter((kind) => this.#oneShot[kind].has(path));
   }
 
-  async #review(): Promise<void> {
-    const paths = [...this.#toReview];
-    this.#toReview.clear();
+  /** It works in slices, as a large tree's watches would stall the event loop and cost a term. */
+  async #review({ paths, subtrees }: Review): Promise<void> {
+    this.#nextReview = undefined;
+    for (const watched of subtrees.size > 0 ? Object.values(this.#oneShot) : []) {
+      for (const path of watched) {
+        if (subtrees.valuesAbove(path).length > 0) paths.add(path);
+        if (shouldYield()) await yieldToEventLoop();
+      }
+    }
     const remove = async (path: string): Promise<void> => {
+      if (shouldYield()) await yieldToEventLoop();
       if (!this.connection.isOpen || this.#unusedOn(path).length === 0) return;
       await this.#client.callThroughOutages('remove watch', path, {}, (call) =>
         call.read((connection) => this.#removeUnused(connection, path)),
       );
     };
-    await this.#client.link.inBackground(mapInBulk(paths, remove));
+    await this.#client.link.inBackground(mapInBulk([...paths], remove));
   }
 
   #unusedOn(path: string): WatchKind[] {

@@ -66,7 +66,8 @@ export class WatchRegistry implements LinkListener {
     return () => {
       if (!listeners.delete(subtree)) return;
       if (listeners.size === 0) this.#subtrees.delete(root);
-      this.#server?.reviewSubtreeSoon(root);
+      if (subtree.isRecursive) this.#server?.reviewSoon(root);
+      else this.#server?.reviewSubtreeSoon(root);
     };
   }
 

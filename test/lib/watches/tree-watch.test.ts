@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import fc from 'fast-check';
 import { filter, firstValueFrom } from 'rxjs';
 import { CREATOR_ONLY_ACL, LeaderLatch } from 'zk-cluster-state';
-import { closing, connect, connectViaProxy, T } from '../../support/context.js';
+import { closing, connect, connectViaProxy, shared, T } from '../../support/context.js';
 import { asVersion35 } from '../../support/relay.js';
 import { quiesce, range, record, text, until, untilEqual } from '../../support/waiting.js';
 
@@ -143,7 +143,7 @@ describe('watchTree', () => {
       await fc.assert(property, { seed: 5, numRuns: 15, endOnFailure: true });
     });
 
-  it('loads 100,000 nodes without starving the lease or other calls', async function () {
+  it('loads and drops 100,000 nodes without starving the lease or other calls', async function () {
     this.timeout(180_000);
     for (const folder of range(100)) {
       await other.transaction(
@@ -168,6 +168,10 @@ describe('watchTree', () => {
     await loading;
     assert.equal(count, 100_102);
     assert.ok(mostPending <= 260, `${mostPending} requests`);
+    // Before ZooKeeper 3.6 each node has watches of its own, which are now being removed.
+    const { watch_count: before } = await shared.zk.metrics();
+    if (before > 100_000)
+      await until(async () => (await shared.zk.metrics()).watch_count < before - 1000);
     assert.equal(signal.aborted, false);
   });
 });
