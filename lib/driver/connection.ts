@@ -101,6 +101,7 @@ export class Connection {
   #ending: Ending | undefined;
   #inFlight = 0;
   #load = 0;
+  #urgentLoad = 0;
   #isFlushDue = false;
   #isFlushScheduled = false;
   /** The send time of all requests in the next flush. */
@@ -169,9 +170,12 @@ export class Connection {
     return this.#inFlight;
   }
 
-  /** Those requests, in the units of the flow control's window. */
+  /**
+   * Those requests, in the units of the flow control's window. Heartbeats do not count: on a slow
+   * server they overlap, and would keep a small window full for good.
+   */
   get load(): number {
-    return this.#load;
+    return this.#load - this.#urgentLoad;
   }
 
   /** Unwatched reads of data that follow each other travel in one `multiRead`. */
@@ -241,6 +245,7 @@ export class Connection {
         failure: undefined,
       };
       this.#inFlight++;
+      if (pending.isUrgent) this.#urgentLoad += units;
       this.#requireFlush();
       if (pending.isUrgent || !this.#writes.keeps(pending)) this.#send(pending);
     });
@@ -408,6 +413,7 @@ export class Connection {
   #settle(pending: Pending): void {
     this.#inFlight--;
     this.#load -= pending.units;
+    if (pending.isUrgent) this.#urgentLoad -= pending.units;
     if (pending.failure) pending.reject(pending.failure.reason);
     else pending.resolve(pending.result as never);
     this.#context.flow.admitWaiters();

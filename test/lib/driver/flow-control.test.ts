@@ -109,6 +109,17 @@ describe('flow control', () => {
     assert.deepEqual([signal.reason, connection.values], [undefined, ['connected']]);
   });
 
+  it('goes on sending calls when the server is so slow that heartbeats overlap', async () => {
+    const { state, proxy } = await connectViaProxy({
+      sessionTimeoutMs: 2 * T,
+      operationTimeoutMs: 4 * T,
+    });
+    await proxy.delay(T / 4);
+    await until(() => state.inspect().requestsInFlight > 1);
+    await state.create('/x', 'sent');
+    assert.equal(text(await state.getData('/x')), 'sent');
+  });
+
   it('sends no heartbeat while other writes renew the lease, and goes on when they stop', async () => {
     const { state, proxy, signal } = await lead();
     const heartbeats = async () => (await proxy.stats()).requests.heartbeat;
