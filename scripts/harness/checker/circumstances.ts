@@ -38,13 +38,11 @@ export class Circumstances {
 
   /** Whether its server answered, but slowly, at some time between these. */
   isSlowed(process: string, from: number, to: number): boolean {
-    return this.#history.faults.some(
-      (each) =>
-        /^(throttle|delay)$/.test(each.kind) &&
-        each.target === `worker ${parseInt(process)}` &&
-        each.from <= to &&
-        each.to >= from,
-    );
+    // The history does not say which server a process uses, so any that lags counts.
+    const slows = ({ kind, target }: History['faults'][number]): boolean =>
+      kind === 'lag' ||
+      (/^(throttle|delay)$/.test(kind) && target === `worker ${parseInt(process)}`);
+    return this.#history.faults.some((each) => slows(each) && each.from <= to && each.to >= from);
   }
 
   /** Whether nothing at all can have delayed the process between these times. */
