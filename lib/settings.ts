@@ -87,15 +87,10 @@ export const CONNECT_OPTIONS = [
   'signal',
 ] as const;
 
-const checkSessionTimeout = (timeoutMs: number): number =>
-  checkInteger('sessionTimeoutMs', timeoutMs, 100, 2 ** 29);
-
 export function resolveSettings(connectString: string, options: ConnectOptions): Settings {
   const {
     sessionTimeoutMs = 10_000,
     connectTimeoutMs = 15_000,
-    // Long enough to wait for a crashed predecessor's node to expire.
-    operationTimeoutMs = Math.max(30_000, 2 * checkSessionTimeout(sessionTimeoutMs)),
     maxRequestBytes = 0xfffff,
     maxReplyBytes = 2 ** 26,
     retry = {},
@@ -103,6 +98,9 @@ export function resolveSettings(connectString: string, options: ConnectOptions):
     createChroot = true,
     acl,
   } = checkOptions(options, CONNECT_OPTIONS);
+  checkInteger('sessionTimeoutMs', sessionTimeoutMs, 100, 2 ** 29);
+  // Long enough to wait for a crashed predecessor's node to expire.
+  const { operationTimeoutMs = Math.max(30_000, 2 * sessionTimeoutMs) } = options;
   const isNative = checkChoice('driver', driver, ['wire', 'native']) === 'native';
   const [auth, tls, sasl] = [
     checkAuth(options.auth ?? []),
@@ -114,7 +112,7 @@ export function resolveSettings(connectString: string, options: ConnectOptions):
   const settings = {
     hosts,
     chroot,
-    sessionTimeoutMs: checkSessionTimeout(sessionTimeoutMs),
+    sessionTimeoutMs,
     connectTimeoutMs: checkInteger('connectTimeoutMs', connectTimeoutMs, 1),
     operationTimeoutMs: checkInteger('operationTimeoutMs', operationTimeoutMs, 1),
     maxRequestBytes: checkInteger('maxRequestBytes', maxRequestBytes, 1024),

@@ -50,14 +50,9 @@ export class Ports {
 
   async take(): Promise<number> {
     for (;;) {
-      const isNewBlock = this.#next % BLOCK === 0;
-      const port = isNewBlock ? randomInt(12_000 / BLOCK, 32_000 / BLOCK) * BLOCK : this.#next;
-      const server = await listen((socket) => socket.destroy(), port).catch(() => undefined);
-      if (isNewBlock) server?.unref();
-      if (server || !isNewBlock) this.#next = port + 1;
-      if (!server || isNewBlock) continue;
-      await once(server.close(), 'close');
-      return port;
+      while (this.#next % BLOCK === 0) await this.#tryNewBlock();
+      const port = await this.require(this.#next++).catch(() => undefined);
+      if (port) return port;
     }
   }
 
@@ -66,5 +61,11 @@ export class Ports {
     const server = await listen((socket) => socket.destroy(), port);
     await once(server.close(), 'close');
     return port;
+  }
+
+  async #tryNewBlock(): Promise<void> {
+    const first = randomInt(12_000 / BLOCK, 32_000 / BLOCK) * BLOCK;
+    const server = await listen((socket) => socket.destroy(), first).catch(() => undefined);
+    if (server?.unref()) this.#next = first + 1;
   }
 }
