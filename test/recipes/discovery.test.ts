@@ -102,6 +102,22 @@ describe('GroupMember', () => {
     assert.equal(text(await other.getData('/group/a')), 'one');
   });
 
+  it('closes in the outage in which its start was aborted, and leaves no node afterwards', async () => {
+    const [{ state, proxy }, other] = [await connectViaProxy(), await connect()];
+    await state.mkdirs('/group');
+    await proxy.loseReply({ path: '/group/a', thenRefuse: true });
+    const [a, abort] = [member(state, 'one'), new AbortController()];
+    const starting = a.start({ signal: abort.signal });
+    await reaches(state, 'suspended');
+    abort.abort();
+    await Promise.all([assert.rejects(starting, { name: 'AbortError' }), a.close()]);
+    assert.deepEqual(await other.getChildren('/group'), ['a']);
+    const { sessionId } = state.inspect();
+    await proxy.heal();
+    await untilEqual(() => other.getChildren('/group'), []);
+    assert.equal(state.inspect().sessionId, sessionId);
+  });
+
   it('stays a member if only one of two starts is aborted', async () => {
     const state = await connect();
     const a = member(state, 'one');
