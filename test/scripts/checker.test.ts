@@ -287,6 +287,20 @@ describe('the checker', () => {
     ({ ending }) =>
       Object.assign(ending.workers[0], changes);
 
+  it('lets a close take long only while its own link or a server is slow', () => {
+    const findingsBeside = (kind, target, from = 100) => {
+      const history = soundHistory();
+      history.entries.push(close('client', 160, 9000));
+      history.faults.push({ kind, target, from, to: from + 5000 });
+      return findingsOf(history).map(ruleOf);
+    };
+    assert.deepEqual(findingsBeside('delay', 'worker 7'), []);
+    assert.deepEqual(findingsBeside('lag', 'server 2'), []);
+    assert.deepEqual(findingsBeside('delay', 'worker 1'), ['slow close']);
+    assert.deepEqual(findingsBeside('lag', 'server 2', 9001), ['slow close']);
+    assert.deepEqual(findingsBeside('strand', 'server 2'), ['slow close']);
+  });
+
   it('accepts a sound history, and an overlap only after an expiry from outside', () => {
     const history = soundHistory();
     assert.deepEqual(findingsOf(history), []);
