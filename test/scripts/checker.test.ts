@@ -301,6 +301,43 @@ describe('the checker', () => {
     assert.deepEqual(findingsBeside('strand', 'server 2'), ['slow close']);
   });
 
+  it('gives a close the time to store an outcome, without that in which it was suspended', () => {
+    const findingsAfter = (kind, target) => {
+      const history = soundHistory();
+      history.plan.operationTimeoutMs = 10_000;
+      history.entries.push(work('schedule', 'schedule', 9), close('client', 13_000, 23_000));
+      history.faults.push({ kind, target, from: 300, to: 12_900 });
+      return findingsOf(history).map(ruleOf);
+    };
+    assert.deepEqual(findingsAfter('suspend', 'worker 7'), []);
+    assert.deepEqual(findingsAfter('suspend', 'worker 1'), ['slow close']);
+    assert.deepEqual(findingsAfter('pause', 'worker 7'), ['slow close']);
+  });
+
+  it('excuses due times that have left a full ledger unread, and no others', () => {
+    const findingsIn = (dueTimes, copied = []) => {
+      const history = soundHistory();
+      const left = dueTimes.map((dueAt) => account(dueAt)).reverse();
+      history.entries.push(
+        ...[...history.stored.schedule, ...copied].map((entry) => ({ type: 'accounted', entry })),
+        ...[5000, ...dueTimes].map((dueAt) => scheduled(dueAt, 9)),
+      );
+      history.stored.schedule = left;
+      return findingsOf(history);
+    };
+    const dueTimes = (count) => range(count).map((n) => 10_000 + 1000 * n);
+    const gap = [
+      'due time: 5 before 10000 are unaccounted for',
+      'due time: a ran 5000, which the history does not show',
+    ];
+    assert.deepEqual(findingsIn(dueTimes(100)), []);
+    assert.deepEqual(findingsIn(dueTimes(99)), gap);
+    assert.deepEqual(findingsIn(dueTimes(100), [account(10_000)]), gap);
+    assert.deepEqual(findingsIn(dueTimes(101).toSpliced(50, 1)), [
+      'due time: 1 before 61000 are unaccounted for',
+    ]);
+  });
+
   it('accepts a sound history, and an overlap only after an expiry from outside', () => {
     const history = soundHistory();
     assert.deepEqual(findingsOf(history), []);

@@ -45,6 +45,16 @@ export class Circumstances {
     return this.#history.faults.some((each) => slows(each) && each.from <= to && each.to >= from);
   }
 
+  /** For how long between these times its machine was suspended, which its timers do not count. */
+  suspendedMs(process: string, from: number, to: number): number {
+    return this.#history.faults
+      .filter(({ kind, target }) => kind === 'suspend' && target === `worker ${parseInt(process)}`)
+      .reduce(
+        (sum, each) => sum + Math.max(0, Math.min(each.to, to) - Math.max(each.from, from)),
+        0,
+      );
+  }
+
   /** Whether nothing at all can have delayed the process between these times. */
   isUndisturbed(process: string, from: number, to: number): boolean {
     const { plan, faults } = this.#history;

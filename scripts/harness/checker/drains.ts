@@ -47,8 +47,13 @@ function* checkCloses(
   );
   // Finite work lasts until its outcome is stored, which may wait through an outage.
   const markedAt = new Map(entriesOf(entries, 'complete').map(({ token, at }) => [token, at]));
-  const endOf = ({ call, ending, token, to = Infinity }: Work): number => {
-    if (call === 'consume' || call === 'schedule') return to + plan.operationTimeoutMs;
+  const endOf = (
+    { process, call, ending, token, to = Infinity }: Work,
+    closedAt: number,
+  ): number => {
+    if (call === 'consume' || call === 'schedule') {
+      return to + plan.operationTimeoutMs + at.suspendedMs(process, to, closedAt);
+    }
     return call === 'runOnce' && ending === 'done' ? (markedAt.get(token) ?? Infinity) : to;
   };
   for (const { process, scope, from, to, error } of closesOf(entries)) {
@@ -69,7 +74,7 @@ function* checkCloses(
     const unseen = plan.workloads.includes('pipeline') ? Infinity : from;
     // A close goes on for as long as the server answers.
     if (at.isSlowed(process, from, to)) continue;
-    const lastEnd = Math.max(unseen, ...concerned.map(endOf));
+    const lastEnd = Math.max(unseen, ...concerned.map((work) => endOf(work, from)));
     if (to > Math.min(lastEnd, from + DEFAULT_DRAIN_MS) + RELEASE_MS) {
       yield `slow close: ${scope} of ${process} took ${Math.round(to - from)} ms from ${from}`;
     }
