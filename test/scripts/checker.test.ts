@@ -338,6 +338,22 @@ describe('the checker', () => {
     ]);
   });
 
+  it("lets a delay end early by a new quorum leader's clock, and by no more", () => {
+    const findingsAt = (from, ...faults) => {
+      const history = soundHistory();
+      history.entries.push(
+        { type: 'nack', process: '7.0', tag: 'p', token: '8', askedAt: 10, at: 11, delayMs: 1000 },
+        work('consume', 'item p', 9, { from, to: from + 1 }),
+      );
+      history.faults.push(...faults);
+      return findingsOf(history).map(ruleOf);
+    };
+    const election = { kind: 'kill server', target: 'server 1', from: 200, to: 300 };
+    assert.deepEqual(findingsAt(800, election), []);
+    assert.deepEqual(findingsAt(800), ['early delivery']);
+    assert.deepEqual(findingsAt(400, election), ['early delivery']);
+  });
+
   it('accepts a sound history, and an overlap only after an expiry from outside', () => {
     const history = soundHistory();
     assert.deepEqual(findingsOf(history), []);

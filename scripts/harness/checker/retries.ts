@@ -31,8 +31,10 @@ export function* checkRetries({ plan, entries }: History, at: Circumstances): Ge
   for (const nack of entriesOf(entries, 'nack')) {
     const { process, tag, token, askedAt, delayMs } = nack;
     const next = nextAfter(`item ${tag}`, token);
-    if (next >= askedAt + DELAY_SHARE * delayMs || !at.isUndisturbed(process, askedAt, nack.at))
-      continue;
+    if (!at.isUndisturbed(process, askedAt, nack.at)) continue;
+    // A fault can bring a new quorum leader, and with it another clock.
+    const leewayMs = at.isUndisturbed(process, askedAt, next) ? 0 : SERVER_CLOCKS_MS.simulated;
+    if (next >= askedAt + DELAY_SHARE * delayMs - leewayMs) continue;
     yield `early delivery: ${tag} came again at ${next}, after ${process} delayed it by ${delayMs} ms at ${askedAt}`;
   }
   for (const { tag, askedAt, delayMs } of entriesOf(entries, 'put')) {
