@@ -62,6 +62,16 @@ export default defineConfig(
     },
   },
   {
+    files: ['{lib,recipes}/**'],
+    ignores: ['lib/support/clock.ts'],
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        { selector: 'ImportSpecifier[imported.name="setTimeout"]', message: 'Use startTimer.' },
+      ],
+    },
+  },
+  {
     files: ['lib/**'],
     rules: {
       'no-console': 'error',

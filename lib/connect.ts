@@ -1,7 +1,8 @@
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import { Client } from './client.js';
 import { ConnectionError } from './errors.js';
 import { type ConnectOptions, resolveSettings } from './settings.js';
+import { startTimer } from './support/clock.js';
 import { withLifetime } from './support/lifetime.js';
 import { ensurePath } from './writes/parents.js';
 
@@ -10,7 +11,7 @@ export function connect(connectString: string, options: ConnectOptions): Promise
   const client = new Client(resolveSettings(connectString, options));
   const { link, settings } = client;
   return withLifetime([options.signal], async (until) => {
-    const timer = setTimeout(() => {
+    const timer = startTimer(() => {
       const problem = `within ${settings.connectTimeoutMs} ms: ${link.addresses.describeFailures()}`;
       until.end(
         new ConnectionError(`Cannot connect ${problem}`, { cause: link.addresses.lastFailure }),

@@ -1,7 +1,8 @@
-import { clearImmediate, clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import { clearImmediate, clearTimeout, setImmediate } from 'node:timers';
 import { NoAuthError } from '../errors.js';
 import type { Stat } from '../protocol/node.js';
 import type { Session } from '../session.js';
+import { startTimer } from '../support/clock.js';
 
 /** A hold that is shorter than this costs neither a read nor an event. */
 const UNWATCHED_HOLD_MS = 10;
@@ -37,7 +38,7 @@ export class NodeGuard {
     isHeld = false,
   ) {
     if (isHeld) {
-      const timer = setTimeout(() => this.#start(), UNWATCHED_HOLD_MS);
+      const timer = startTimer(() => this.#start(), UNWATCHED_HOLD_MS);
       this.#cancelStart = () => clearTimeout(timer);
     } else {
       const immediate = setImmediate(() => this.#start());

@@ -1,10 +1,11 @@
 import dns from 'node:dns/promises';
 import { isIP } from 'node:net';
 import { performance } from 'node:perf_hooks';
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import type { Address } from '../driver/transport.js';
 import { formatAddress, formatHost, type Host } from '../protocol/connect-string.js';
 import { asError } from '../support/catching.js';
+import { startTimer } from '../support/clock.js';
 import type { Lifetime } from '../support/lifetime.js';
 import { Notifier } from '../support/waiting.js';
 
@@ -54,7 +55,7 @@ export class AddressBook {
   async refresh(waitMs: number, until: Lifetime): Promise<void> {
     for (const entry of this.#entries) if (!isIP(entry.host.name)) void this.#lookUp(entry);
     let isLate = false;
-    const timer = setTimeout(() => {
+    const timer = startTimer(() => {
       isLate = true;
       this.#lookedUp.notify();
     }, waitMs);

@@ -1,11 +1,12 @@
 import { performance } from 'node:perf_hooks';
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import type { Caller, Connection } from '../driver/connection.js';
 import type { Waiter } from '../driver/flow-control.js';
 import { NoVerdict } from '../driver/refusals.js';
 import { ClosedError, ConnectionError, ContentionError, OutcomeUnknownError } from '../errors.js';
 import type { Check } from '../protocol/operations.js';
 import type { RetryOptions } from '../settings.js';
+import { startTimer } from '../support/clock.js';
 import { logger, retryChannel } from '../support/diagnostics.js';
 import { type Cancellation, Lifetime, onEnd } from '../support/lifetime.js';
 import { retry } from '../support/retry.js';
@@ -185,7 +186,7 @@ export class Call extends Lifetime implements Waiter<Connection>, Caller {
   #stopGently(reason: unknown): void {
     if (!this.#isWriting) return this.abandon(reason);
     this.end(reason);
-    this.#graceTimer ??= setTimeout(() => this.abandon(reason), GRACE_MS);
+    this.#graceTimer ??= startTimer(() => this.abandon(reason), GRACE_MS);
   }
 
   #settle(): void {

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import { shouldYield } from '../support/bulk.js';
+import { startTimer } from '../support/clock.js';
 import type { Call } from './call.js';
 
 /**
@@ -39,7 +40,7 @@ export class Calls {
 
   /** The timer need not keep the process alive: an open client's socket does. */
   #checkAfter(delayMs: number): NodeJS.Timeout {
-    return setTimeout(() => this.#timeOutOverdue(), Math.ceil(delayMs)).unref();
+    return startTimer(() => this.#timeOutOverdue(), Math.ceil(delayMs)).unref();
   }
 
   #timeOutOverdue(): void {

@@ -1,4 +1,4 @@
-import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import { clearTimeout, setImmediate } from 'node:timers';
 import { Connection, type ConnectionContext, type Instant, now } from '../driver/connection.js';
 import { NoVerdict } from '../driver/refusals.js';
 import type { Address, Grant, SessionKey, Target } from '../driver/transport.js';
@@ -6,6 +6,7 @@ import { ClusterStateError, ProtocolError, UnsupportedError } from '../errors.js
 import { formatAddress } from '../protocol/connect-string.js';
 import type { Settings } from '../settings.js';
 import { asError } from '../support/catching.js';
+import { startTimer } from '../support/clock.js';
 import { logger } from '../support/diagnostics.js';
 import { type Lifetime, withLifetime } from '../support/lifetime.js';
 import { retry } from '../support/retry.js';
@@ -112,7 +113,7 @@ export class Dialer {
     return withLifetime([plan.until], async (attempt) => {
       // The immediate lets the client read an answer that came while the event loop was blocked.
       const giveUp = (): unknown => setImmediate(() => attempt.end(new Error('no answer')));
-      const timer = setTimeout(giveUp, limitMs);
+      const timer = startTimer(giveUp, limitMs);
       attempt.onEnd(() => clearTimeout(timer));
       try {
         if (plan.predecessor) {

@@ -1,8 +1,9 @@
 import { performance } from 'node:perf_hooks';
-import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import { clearTimeout, setImmediate } from 'node:timers';
 import type { Connection } from '../driver/connection.js';
 import type { FlowControl } from '../driver/flow-control.js';
 import type { Settings } from '../settings.js';
+import { startTimer } from '../support/clock.js';
 import { HEARTBEAT_SHARE } from './lease.js';
 import { QUORUM_WRITE } from './probes.js';
 import type { SessionState } from './session-state.js';
@@ -39,7 +40,7 @@ export class Heartbeat {
     this.#session = session;
     this.#flow = flow;
     this.#roundTripsToResume = 3 + (settings.tls ? 2 : 0) + (settings.sasl ? 2 : 0);
-    this.#beatTimer = setTimeout(() => this.#beatIfDue(), HEARTBEAT_SHARE * session.timeoutMs);
+    this.#beatTimer = startTimer(() => this.#beatIfDue(), HEARTBEAT_SHARE * session.timeoutMs);
     void connection.ended.then(() => this.stop());
   }
 
@@ -75,13 +76,13 @@ export class Heartbeat {
     // A timer can fire a millisecond early.
     if (untilDueMs() <= 1) this.beat();
     if (this.#isStopped) return;
-    this.#beatTimer = setTimeout(() => this.#beatIfDue(), Math.min(untilDueMs(), intervalMs));
+    this.#beatTimer = startTimer(() => this.#beatIfDue(), Math.min(untilDueMs(), intervalMs));
   }
 
   /** The immediate runs after the socket has been read: a blocked event loop is not silence. */
   #checkAfter(delayMs: number): void {
     clearTimeout(this.#checkTimer);
-    this.#checkTimer = setTimeout(() => setImmediate(() => this.#check()), delayMs);
+    this.#checkTimer = startTimer(() => setImmediate(() => this.#check()), delayMs);
   }
 
   /** In a steady state the next heartbeat comes first, and no timer is needed. */

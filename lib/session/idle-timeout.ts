@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
-import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import { clearTimeout, setImmediate } from 'node:timers';
+import { startTimer } from '../support/clock.js';
 
 /** Limits waits by how long the server has been silent, and not by how long they take. */
 export class IdleTimeout {
@@ -18,7 +19,7 @@ export class IdleTimeout {
       let timer: NodeJS.Timeout | undefined;
       const checkAfter = (delayMs: number): void => {
         // The immediates let the client read and deliver a reply that came during a stall.
-        timer = setTimeout(() => setImmediate(() => setImmediate(check)), Math.ceil(delayMs));
+        timer = startTimer(() => setImmediate(() => setImmediate(check)), Math.ceil(delayMs));
       };
       const check = (): void => {
         if (!timer) return;

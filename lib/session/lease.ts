@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import { type Instant, now } from '../driver/connection.js';
+import { startTimer } from '../support/clock.js';
 import type { Cancellation } from '../support/lifetime.js';
 import { Notifier } from '../support/waiting.js';
 
@@ -178,7 +179,7 @@ export class Lease {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     if (this.#holders.size === 0) return;
-    this.#timer = setTimeout(() => {
+    this.#timer = startTimer(() => {
       this.check();
       this.#schedule();
     }, this.remainingMs).unref();

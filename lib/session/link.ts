@@ -1,10 +1,11 @@
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import { BehaviorSubject, type Observable } from 'rxjs';
 import type { Connection } from '../driver/connection.js';
 import { FlowControl } from '../driver/flow-control.js';
 import { ClosedError, SessionLostError } from '../errors.js';
 import type { NodeEvent } from '../protocol/node.js';
 import type { Settings } from '../settings.js';
+import { startTimer } from '../support/clock.js';
 import { type ConnectionState, logger, sessionChannel } from '../support/diagnostics.js';
 import type { Report } from '../support/error-stream.js';
 import { Lifetime } from '../support/lifetime.js';
@@ -179,9 +180,9 @@ export class Link<Session extends SessionState = SessionState> {
 
   /** `undefined` if the session has expired, or has ended before a server answered. */
   async #resume(session: SessionState, lastZxid: bigint): Promise<Dialled | undefined> {
-    const timer = setTimeout(
+    const timer = startTimer(
       () => this.#lose('no server answered within the session timeout'),
-      Math.max(0, session.timeoutMs - session.silenceMs),
+      session.timeoutMs - session.silenceMs,
     );
     const plan = {
       session: session.key,

@@ -14,7 +14,7 @@ export {
 export { mapInBulk, shouldYield, yieldToEventLoop } from './bulk.js';
 export * from './catching.js';
 export * from './checks.js';
-export { wallTime } from './clock.js';
+export { startTimer, wallTime } from './clock.js';
 export * from './closeable.js';
 export * from './error-stream.js';
 export { type Cancellation, Lifetime, onEnd, throwIfEnded, withLifetime } from './lifetime.js';

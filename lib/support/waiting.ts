@@ -1,7 +1,7 @@
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import { Observable, take } from 'rxjs';
 import { ClosedError } from '../errors.js';
-import { MAX_INT32 } from '../protocol/node.js';
+import { startTimer } from './clock.js';
 import { type Cancellation, onEnd } from './lifetime.js';
 
 export interface WaitOptions {
@@ -34,7 +34,7 @@ export function abortable<T>(
 
 export function sleep(delayMs: number, ...cancellations: Cancellation[]): Promise<void> {
   return wait(cancellations, (resolve) => {
-    const timer = setTimeout(resolve, delayMs);
+    const timer = startTimer(resolve, delayMs);
     return () => clearTimeout(timer);
   });
 }
@@ -42,7 +42,7 @@ export function sleep(delayMs: number, ...cancellations: Cancellation[]): Promis
 /** Emits once after the delay. RxJS's own `timer` stops under an application's fake timers. */
 export function timer(delayMs: number): Observable<void> {
   return new Observable((subscriber) => {
-    const timeout = setTimeout(() => {
+    const timeout = startTimer(() => {
       subscriber.next();
       subscriber.complete();
     }, delayMs);
@@ -92,7 +92,7 @@ export class Notifier {
 
   /** As `wait`, but it also resolves after the time, which may be `Infinity`. */
   async waitAtMost(limitMs: number, ...cancellations: Cancellation[]): Promise<void> {
-    const timeout = setTimeout(() => this.notify(), Math.min(Math.ceil(limitMs), MAX_INT32));
+    const timeout = startTimer(() => this.notify(), Math.ceil(limitMs));
     await this.wait(...cancellations).finally(() => clearTimeout(timeout));
   }
 

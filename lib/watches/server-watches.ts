@@ -1,10 +1,10 @@
-import { setTimeout } from 'node:timers';
 import type { Connection } from '../driver/connection.js';
 import { ServerError } from '../errors.js';
 import type { NodeEvent } from '../protocol/node.js';
 import type { Operation, ResultOf, WatchKind } from '../protocol/operations.js';
 import { parentPath } from '../protocol/paths.js';
 import { mapInBulk, shouldYield, yieldToEventLoop } from '../support/bulk.js';
+import { startTimer } from '../support/clock.js';
 import { PathMap } from '../writes/path-map.js';
 import type { WatchHost } from './watch-host.js';
 
@@ -96,7 +96,7 @@ export class ServerWatches {
   #scheduleReview(): Review | undefined {
     if (this.#nextReview || this.#client.settings.driver.isLimited) return this.#nextReview;
     const review: Review = { paths: new Set(), subtrees: new PathMap() };
-    setTimeout(() => void this.#review(review), REMOVAL_DELAY_MS).unref();
+    startTimer(() => void this.#review(review), REMOVAL_DELAY_MS).unref();
     return (this.#nextReview = review);
   }
 

@@ -1,4 +1,4 @@
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import {
   BadVersionError,
   type ClusterState,
@@ -16,6 +16,7 @@ import {
   type Lifetime,
   type Owner,
   sleep,
+  startTimer,
   withLifetime,
 } from '../../lib/support/index.js';
 import { ReadSet } from './read-set.js';
@@ -45,7 +46,7 @@ export async function retryTransaction<R>(
     let conflicts = 0;
     const timeOut = (): void =>
       lifetime.end(overdue(timeoutMs, conflicts, internals.session.isConnected));
-    const timer = setTimeout(timeOut, timeoutMs);
+    const timer = startTimer(timeOut, timeoutMs);
     lifetime.onEnd(() => clearTimeout(timer));
     for (;;) {
       lifetime.throwIfOver();

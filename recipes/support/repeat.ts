@@ -1,6 +1,6 @@
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import type { SchedulerLike } from 'rxjs';
-import type { Lifetime } from '../../lib/support/index.js';
+import { type Lifetime, startTimer } from '../../lib/support/index.js';
 
 export interface Repetition {
   readonly until: Lifetime;
@@ -19,7 +19,7 @@ export function repeat(task: () => Promise<unknown>, repetition: Repetition): ()
     if (until.isOver) return;
     const action = scheduler?.schedule(() => void run(), ms);
     // RxJS's own timers would keep the process alive.
-    const timer = action ? undefined : setTimeout(() => void run(), ms).unref();
+    const timer = action ? undefined : startTimer(() => void run(), ms).unref();
     cancel = () => (action ? action.unsubscribe() : clearTimeout(timer));
   };
   const run = async (): Promise<void> => {

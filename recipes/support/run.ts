@@ -1,7 +1,13 @@
 import { performance } from 'node:perf_hooks';
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import { ClosedError, DrainTimeoutError, type Hold } from '../../lib/index.js';
-import { type Drainable, Lifetime, type Owner, throwIfEnded } from '../../lib/support/index.js';
+import {
+  type Drainable,
+  Lifetime,
+  type Owner,
+  startTimer,
+  throwIfEnded,
+} from '../../lib/support/index.js';
 
 export interface RunSettings {
   /** What is held, for messages. */
@@ -55,7 +61,7 @@ export class Run extends Lifetime implements Drainable {
     this.#deadline = since + drainMs;
     const leftMs = Math.ceil(this.#deadline - performance.now());
     clearTimeout(this.#timer);
-    if (leftMs > 0) this.#timer = setTimeout(() => this.#runOut(drainMs), leftMs);
+    if (leftMs > 0) this.#timer = startTimer(() => this.#runOut(drainMs), leftMs);
     else this.#runOut(drainMs);
   }
 

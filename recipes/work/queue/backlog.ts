@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout } from 'node:timers';
 import { NoAuthError, SessionLostError, type ZNode } from '../../../lib/index.js';
 import {
   abortable,
@@ -7,6 +7,7 @@ import {
   childPath,
   Notifier,
   sleep,
+  startTimer,
   throwIfEnded,
 } from '../../../lib/support/index.js';
 import { Returner } from './delays.js';
@@ -105,7 +106,7 @@ export class Backlog {
 
   /** Leaves an item to other consumers for a while. */
   postpone(name: string, pauseMs: number): void {
-    setTimeout(() => this.offer(name), pauseMs).unref();
+    startTimer(() => this.offer(name), pauseMs).unref();
   }
 
   get #mustList(): boolean {
@@ -175,7 +176,7 @@ export class Backlog {
       this.#isStale = this.#returner.isStale = true;
     };
     stops.push(owner.lifetime.onEnd(stop));
-    return setTimeout(() => this.#waits === 0 && stop(), IDLE_MS).unref();
+    return startTimer(() => this.#waits === 0 && stop(), IDLE_MS).unref();
   }
 
   /** Takers wait for the listing, and share its failure. */
