@@ -354,6 +354,22 @@ describe('the checker', () => {
     assert.deepEqual(findingsAt(400, election), ['early delivery']);
   });
 
+  it('lets a close wait for a handler that awaits its own ack', () => {
+    const findingsOfAck = (call, at) => {
+      const history = soundHistory();
+      history.plan.operationTimeoutMs = 10_000;
+      history.entries.push(work(call, 'item p', 9), close('client', 1000, 20_201), {
+        ...ack('p', 1, 'unknown'),
+        process: '7.0',
+        at,
+      });
+      return findingsOf(history).map(ruleOf);
+    };
+    assert.deepEqual(findingsOfAck('consume', 20_200), []);
+    assert.deepEqual(findingsOfAck('consume', 201), ['slow close']);
+    assert.deepEqual(findingsOfAck('by hand', 20_200), ['slow close']);
+  });
+
   it('accepts a sound history, and an overlap only after an expiry from outside', () => {
     const history = soundHistory();
     assert.deepEqual(findingsOf(history), []);

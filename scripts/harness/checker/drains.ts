@@ -45,6 +45,7 @@ function* checkCloses(
     works.filter(({ call }) => call !== 'by hand'),
     ({ process }) => process,
   );
+  const acks = groupBy(entriesOf(entries, 'ack'), ({ process }) => process);
   // Finite work lasts until its outcome is stored, which may wait through an outage.
   const markedAt = new Map(entriesOf(entries, 'complete').map(({ token, at }) => [token, at]));
   const endOf = (
@@ -74,7 +75,17 @@ function* checkCloses(
     const unseen = plan.workloads.includes('pipeline') ? Infinity : from;
     // A close goes on for as long as the server answers.
     if (at.isSlowed(process, from, to)) continue;
-    const lastEnd = Math.max(unseen, ...concerned.map((work) => endOf(work, from)));
+    // A handler that awaits its own `ack` runs until that has settled.
+    const ownAcks = (acks.get(process) ?? []).filter(
+      ({ tag, at }) =>
+        at <= to &&
+        concerned.some(({ call, resource }) => call === 'consume' && resource === `item ${tag}`),
+    );
+    const lastEnd = Math.max(
+      unseen,
+      ...concerned.map((work) => endOf(work, from)),
+      ...ownAcks.map(({ at }) => at),
+    );
     if (to > Math.min(lastEnd, from + DEFAULT_DRAIN_MS) + RELEASE_MS) {
       yield `slow close: ${scope} of ${process} took ${Math.round(to - from)} ms from ${from}`;
     }
