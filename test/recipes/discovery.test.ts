@@ -86,7 +86,7 @@ describe('GroupMember', () => {
     }
   });
 
-  it('leaves no node after a start that was aborted with its reply lost, and can start again', async () => {
+  async function abortStartInOutage() {
     const [{ state, proxy }, other] = [await connectViaProxy(), await connect()];
     await state.mkdirs('/group');
     await proxy.loseReply({ path: '/group/a', thenRefuse: true });
@@ -94,7 +94,12 @@ describe('GroupMember', () => {
     const starting = a.start({ signal: abort.signal });
     await reaches(state, 'suspended');
     abort.abort();
-    await assert.rejects(starting, { name: 'AbortError' });
+    return { state, proxy, other, a, rejected: assert.rejects(starting, { name: 'AbortError' }) };
+  }
+
+  it('leaves no node after a start that was aborted with its reply lost, and can start again', async () => {
+    const { proxy, other, a, rejected } = await abortStartInOutage();
+    await rejected;
     assert.deepEqual(await other.getChildren('/group'), ['a']);
     await proxy.heal();
     await untilEqual(() => other.getChildren('/group'), []);
@@ -103,14 +108,8 @@ describe('GroupMember', () => {
   });
 
   it('closes in the outage in which its start was aborted, and leaves no node afterwards', async () => {
-    const [{ state, proxy }, other] = [await connectViaProxy(), await connect()];
-    await state.mkdirs('/group');
-    await proxy.loseReply({ path: '/group/a', thenRefuse: true });
-    const [a, abort] = [member(state, 'one'), new AbortController()];
-    const starting = a.start({ signal: abort.signal });
-    await reaches(state, 'suspended');
-    abort.abort();
-    await Promise.all([assert.rejects(starting, { name: 'AbortError' }), a.close()]);
+    const { state, proxy, other, a, rejected } = await abortStartInOutage();
+    await Promise.all([rejected, a.close()]);
     assert.deepEqual(await other.getChildren('/group'), ['a']);
     const { sessionId } = state.inspect();
     await proxy.heal();
