@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { ClusterState, ConnectionError, ProtocolError } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { fatalErrorFor, refusalFor } from '../../../dist/lib/driver/refusals.js';
-import { as, connect, needsRealServer, needsServer } from '../../support/context.js';
+import { as, connect, DRIVER, needsRealServer, needsServer } from '../../support/context.js';
 import { int } from '../../support/raw-client.js';
 import { asVersion35, closedPort, listen, relay, withoutOpcodes } from '../../support/relay.js';
 import { range, record, text, until, untilEqual } from '../../support/waiting.js';
@@ -55,28 +55,23 @@ describe('errors name their cause', () => {
   it('for requests that an overloaded server throttles', async function () {
     needsRealServer(this);
     needsServer(this, '3.7');
+    // It takes one write at a time, each for 100 ms, and throttles those that have waited a second.
+    // So it throttles the end of a burst, and lets a client connect however busy the machine is.
     await using zk = await startZooKeeper({
-      config: {
-        throttled_op_wait_time: 1,
-        forceSync: 'yes',
-        request_throttle_max_requests: 1,
-        request_throttle_stall_time: 20,
-      },
+      config: { request_throttle_max_requests: 1, flushDelay: 300, throttled_op_wait_time: 1000 },
     });
-    await using state = await connect({ retry: { retries: 0 } }, zk);
-    const create = (n) => state.create(`/n${n}`, '').catch((error) => error);
-    let next = 0;
-    const error = await until(async () =>
-      (await Promise.all(range(200).map(() => create(next++)))).find(
-        (each) => each instanceof Error,
-      ),
+    await using state = await ClusterState.connect(zk.connectString, {
+      driver: DRIVER,
+      retry: { retries: 0 },
+    });
+    const outcomes = await Promise.allSettled(
+      range(30).map((n) => state.transaction([{ type: 'create', path: `/n${n}` }])),
     );
+    const throttled = outcomes.findIndex(({ status }) => status === 'rejected');
+    const error = outcomes[throttled].reason;
     assert.ok(error instanceof ConnectionError);
     assert.match(error.message, /throttled/);
-    assert.equal(
-      await until(async () => [await state.exists(error.path)]).then(([exists]) => exists),
-      false,
-    );
+    assert.equal(await state.exists(`/n${throttled}`), false);
   });
 
   it('for a server before 3.5, and for one without containers', async () => {
