@@ -15,6 +15,13 @@ const skippedByFile = new Map<string, number>();
 
 export function mochaGlobalSetup() {
   this.on('pending', ({ file }) => skippedByFile.set(file, (skippedByFile.get(file) ?? 0) + 1));
+  // CI ends its log with this file, where a viewer that shows only the end still has it.
+  const { TEST_FAILURES } = process.env;
+  if (TEST_FAILURES) {
+    this.on('fail', (test, error) =>
+      appendFileSync(TEST_FAILURES, `${test.fullTitle()}\n${error.stack}\n\n`),
+    );
+  }
 }
 
 /** So that nobody takes a run on the embedded server for the whole suite. */
