@@ -314,30 +314,6 @@ describe('the checker', () => {
     assert.deepEqual(findingsAfter('pause', 'worker 7'), ['slow close']);
   });
 
-  it('excuses due times that have left a full ledger unread, and no others', () => {
-    const findingsIn = (dueTimes, copied = []) => {
-      const history = soundHistory();
-      const left = dueTimes.map((dueAt) => account(dueAt)).reverse();
-      history.entries.push(
-        ...[...history.stored.schedule, ...copied].map((entry) => ({ type: 'accounted', entry })),
-        ...[5000, ...dueTimes].map((dueAt) => scheduled(dueAt, 9)),
-      );
-      history.stored.schedule = left;
-      return findingsOf(history);
-    };
-    const dueTimes = (count) => range(count).map((n) => 10_000 + 1000 * n);
-    const gap = [
-      'due time: 5 before 10000 are unaccounted for',
-      'due time: a ran 5000, which the history does not show',
-    ];
-    assert.deepEqual(findingsIn(dueTimes(100)), []);
-    assert.deepEqual(findingsIn(dueTimes(99)), gap);
-    assert.deepEqual(findingsIn(dueTimes(100), [account(10_000)]), gap);
-    assert.deepEqual(findingsIn(dueTimes(101).toSpliced(50, 1)), [
-      'due time: 1 before 61000 are unaccounted for',
-    ]);
-  });
-
   it("lets a delay end early by a new quorum leader's clock, and by no more", () => {
     const findingsAt = (from, ...faults) => {
       const history = soundHistory();

@@ -5,7 +5,7 @@ import {
   type ScheduledRun,
   triggerSchedule,
 } from '../../../index.js';
-import { outcomeOf } from '../errors.js';
+import { ignoreExpected, outcomeOf } from '../errors.js';
 import { whileWriting } from '../fenced-writes.js';
 import { Job } from '../job.js';
 import { SCHEDULE } from '../paths.js';
@@ -50,7 +50,6 @@ function shareSchedule(workload: Workload): void {
     );
   }
 
-  /** The schedule never stops, so runs do nothing once the worker settles. */
   async function perform(holder: ScheduledRun, scope: Scope): Promise<void> {
     const { dueAt, attempt, signal } = holder;
     const [id, token] = [workload.nextSerial(), String(holder.token)];
@@ -59,7 +58,9 @@ function shareSchedule(workload: Workload): void {
     lastRun = holder;
     const durationMs = workload.someMs(10, workload.oneIn(5) ? 3000 : 500);
     const spec = { resource: 'schedule', holder, scope, durationMs };
-    if (!workload.isSettling) await new Job(workload, { call: 'schedule', ...spec }).run();
+    // The schedule goes on while the worker settles, and a backlog could replace its whole ledger.
+    if (workload.isSettling) await copyHistory().catch(ignoreExpected(workload.client));
+    else await new Job(workload, { call: 'schedule', ...spec }).run();
     recorder.write({ ...run, isDone: !signal.aborted });
   }
 
