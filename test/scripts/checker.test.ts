@@ -328,6 +328,8 @@ describe('the checker', () => {
     assert.deepEqual(findingsAt(800, election), []);
     assert.deepEqual(findingsAt(800), ['early delivery']);
     assert.deepEqual(findingsAt(400, election), ['early delivery']);
+    const cut = { ...election, kind: 'cut', target: 'worker 7' };
+    assert.deepEqual(findingsAt(800, cut), ['early delivery']);
   });
 
   it('lets a close wait for a handler that awaits its own ack', () => {

@@ -7,6 +7,9 @@ const GENTLE = /^(abort|resign|close|ask)/;
 /** For how many session timeouts after its end a fault can still be felt. */
 const AFTERMATH = 2;
 
+/** The target of the faults that a process suffers. */
+const workerOf = (process: string): string => `worker ${parseInt(process)}`;
+
 /** What else was going on at some moment of a history, which may excuse or accuse. */
 export class Circumstances {
   readonly #history: History;
@@ -40,19 +43,25 @@ export class Circumstances {
   isSlowed(process: string, from: number, to: number): boolean {
     // The history does not say which server a process uses, so any that lags counts.
     const slows = ({ kind, target }: History['faults'][number]): boolean =>
-      kind === 'lag' ||
-      (/^(throttle|delay)$/.test(kind) && target === `worker ${parseInt(process)}`);
+      kind === 'lag' || (/^(throttle|delay)$/.test(kind) && target === workerOf(process));
     return this.#history.faults.some((each) => slows(each) && each.from <= to && each.to >= from);
   }
 
   /** For how long between these times its machine was suspended, which its timers do not count. */
   suspendedMs(process: string, from: number, to: number): number {
     return this.#history.faults
-      .filter(({ kind, target }) => kind === 'suspend' && target === `worker ${parseInt(process)}`)
+      .filter(({ kind, target }) => kind === 'suspend' && target === workerOf(process))
       .reduce(
         (sum, each) => sum + Math.max(0, Math.min(each.to, to) - Math.max(each.from, from)),
         0,
       );
+  }
+
+  /** Whether a server had a fault between these times, which can bring a new quorum leader. */
+  hasServerFault(from: number, to: number): boolean {
+    return this.#history.faults.some(
+      (each) => each.target.startsWith('server') && each.from <= to && each.to >= from,
+    );
   }
 
   /** Whether nothing at all can have delayed the process between these times. */
@@ -60,7 +69,7 @@ export class Circumstances {
     const { plan, faults } = this.#history;
     const since = from - AFTERMATH * plan.sessionTimeoutMs;
     const isFelt = (target: string): boolean =>
-      !target.startsWith('worker') || target === `worker ${parseInt(process)}`;
+      !target.startsWith('worker') || target === workerOf(process);
     return (
       plan.isSimulated &&
       !faults.some(

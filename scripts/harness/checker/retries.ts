@@ -32,8 +32,8 @@ export function* checkRetries({ plan, entries }: History, at: Circumstances): Ge
     const { process, tag, token, askedAt, delayMs } = nack;
     const next = nextAfter(`item ${tag}`, token);
     if (!at.isUndisturbed(process, askedAt, nack.at)) continue;
-    // A fault can bring a new quorum leader, and with it another clock.
-    const leewayMs = at.isUndisturbed(process, askedAt, next) ? 0 : SERVER_CLOCKS_MS.simulated;
+    // A new quorum leader has another clock.
+    const leewayMs = at.hasServerFault(askedAt, next) ? SERVER_CLOCKS_MS.simulated : 0;
     if (next >= askedAt + DELAY_SHARE * delayMs - leewayMs) continue;
     yield `early delivery: ${tag} came again at ${next}, after ${process} delayed it by ${delayMs} ms at ${askedAt}`;
   }
