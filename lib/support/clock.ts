@@ -1,5 +1,6 @@
 // An application's tests may fake the global timers, and the client must go on in real time. So
-// timers come from `node:timers`, `performance` from `node:perf_hooks`, and the rest from here.
+// `performance` comes from `node:perf_hooks`, timeouts and the wall clock from here, and the other
+// timer functions from `node:timers`.
 import { setTimeout } from 'node:timers';
 import { callbackify } from 'node:util';
 import { MAX_INT32 } from '../protocol/node.js';
