@@ -140,7 +140,7 @@ export class Job {
     const since = Math.min(this.#drainingSince, scope.closingSince);
     if (now() >= since + assuredDrainMs(this.workload.plan)) return false;
     if (this.#lease.isUnbroken()) return true;
-    if (this.#lease.isNeglected) this.#record.neglectedAt ??= now();
+    if (this.#lease.isNeglected()) this.#record.neglectedAt ??= now();
     return false;
   }
 

@@ -6,15 +6,21 @@ export class LeaseWitness {
   /** Until when the lease was last seen to run, by each of the process's clocks. */
   #until = { monotonic: 0, wall: 0 };
   #isBroken = false;
+  #emptySince: number | undefined;
 
   constructor(private readonly state: ClusterState) {
     this.session = state.inspect().sessionId ?? '';
   }
 
-  /** Whether it has run out, and the client sees nothing wrong in that, as it would if it held. */
-  get isNeglected(): boolean {
+  /**
+   * Whether it has run out, and the client sees nothing wrong in that, as it would if it held.
+   * That takes two looks: `leaseLeftMs` is rounded down, so it is 0 in a lease's last millisecond.
+   */
+  isNeglected(): boolean {
     const { sessionId, healthy, leaseLeftMs } = this.state.inspect();
-    return sessionId === this.session && healthy && leaseLeftMs === 0;
+    const isEmpty = sessionId === this.session && healthy && leaseLeftMs === 0;
+    if (!isEmpty) this.#emptySince = undefined;
+    return isEmpty && performance.now() - (this.#emptySince ??= performance.now()) > 1;
   }
 
   /** For a caller who knows otherwise that there has been no gap. */
