@@ -5,7 +5,7 @@ import { fatalErrorFor, refusalFor } from '../../../dist/lib/driver/refusals.js'
 import { as, connect, DRIVER, needsRealServer, needsServer } from '../../support/context.js';
 import { int } from '../../support/raw-client.js';
 import { asVersion35, closedPort, listen, relay, withoutOpcodes } from '../../support/relay.js';
-import { range, record, text, until, untilEqual } from '../../support/waiting.js';
+import { range, record, text, untilEqual } from '../../support/waiting.js';
 
 /** With this, a test fails by its own timeout unless the error is prompt. */
 const patient = { connectTimeoutMs: 600_000 };
