@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { LeaseWitness } from '../../dist/scripts/harness/lease-witness.js';
-import { until } from '../support/waiting.js';
+import { blockEventLoop, until } from '../support/waiting.js';
 
 describe("the harness's lease witness", () => {
   let inspection, witness;
@@ -13,11 +13,10 @@ describe("the harness's lease witness", () => {
     assert.equal(await until(() => witness.isNeglected()), true);
   });
 
-  it("sees none in a lease's last millisecond, however often that comes", async () => {
+  it("sees none in a lease's last millisecond, however often that comes", () => {
     assert.equal(witness.isNeglected(), false);
     inspection.healthy = false;
-    const since = performance.now();
-    await until(() => performance.now() - since > 2);
+    blockEventLoop(2);
     assert.equal(witness.isNeglected(), false);
     inspection.healthy = true;
     assert.equal(witness.isNeglected(), false);
