@@ -5,7 +5,7 @@ import { run } from '../support/commands.js';
 
 export const SERVERS_POM = 'scripts/servers/pom.xml';
 
-const COPY_JARS = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies';
+const PLUGIN = 'org.apache.maven.plugins:maven-dependency-plugin:3.9.0';
 
 /** The ids of a pom's profiles, each of which is a release line. */
 export function releaseLines(pom: string): string[] {
@@ -16,7 +16,9 @@ export function releaseLines(pom: string): string[] {
 /** Returns a `ZOOKEEPER_HOME`. */
 export function fetchServer(line: string): string {
   const home = resolve('.servers', line);
-  fill(home, SERVERS_POM, (folder) => copyJars(SERVERS_POM, join(folder, 'lib'), line));
+  fill(home, SERVERS_POM, (folder) =>
+    copyJars(SERVERS_POM, join(folder, 'lib'), line, [`${PLUGIN}:copy`]),
+  );
   return home;
 }
 
@@ -38,10 +40,11 @@ export function fetchSystem(name: string): void {
   }
 }
 
-function copyJars(pom: string, folder: string, line?: string): void {
+function copyJars(pom: string, folder: string, line?: string, otherGoals: string[] = []): void {
   const profile = line ? ['--activate-profiles', line] : [];
-  const goal = [COPY_JARS, '-DincludeScope=runtime', `-DoutputDirectory=${folder}`];
-  run('mvn', ['--batch-mode', '--quiet', '--file', pom, ...profile, ...goal]);
+  const goals = [`${PLUGIN}:copy-dependencies`, ...otherGoals];
+  const settings = ['-DincludeScope=runtime', `-DoutputDirectory=${folder}`];
+  run('mvn', ['--batch-mode', '--quiet', '--file', pom, ...profile, ...goals, ...settings]);
 }
 
 /** A folder keeps a copy of the file that pins it, and is fetched again when that changes. */

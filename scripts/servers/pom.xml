@@ -10,27 +10,63 @@
   <profiles>
     <profile><id>3.5</id><properties><release>3.5.10</release></properties></profile>
     <profile><id>3.6</id><properties><release>3.6.4</release></properties></profile>
-    <profile><id>3.8</id><properties><release>3.8.6</release></properties></profile>
-    <profile><id>3.9</id><properties><release>3.9.6</release></properties></profile>
+    <profile><id>3.8</id><properties><release>3.8.7</release></properties></profile>
+    <profile><id>3.9</id><properties><release>3.9.7</release></properties></profile>
+    <profile><id>3.10</id><properties><release>3.10.0</release></properties></profile>
   </profiles>
 
+  <!--
+    ZooKeeper's two jars are copied without its own list of libraries, which differs from line to
+    line: each has another logger, and 3.10 leaves out the Netty that TLS needs.
+  -->
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.9.0</version>
+        <configuration>
+          <artifactItems>
+            <artifactItem>
+              <groupId>org.apache.zookeeper</groupId>
+              <artifactId>zookeeper</artifactId>
+              <version>${release}</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.zookeeper</groupId>
+              <artifactId>zookeeper-jute</artifactId>
+              <version>${release}</version>
+            </artifactItem>
+          </artifactItems>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+
+  <!-- These libraries serve every line. -->
   <dependencies>
     <dependency>
-      <groupId>org.apache.zookeeper</groupId>
-      <artifactId>zookeeper</artifactId>
-      <version>${release}</version>
-      <!-- Each line has another logger. One simple logger, below, serves them all. -->
-      <exclusions>
-        <exclusion><groupId>ch.qos.logback</groupId><artifactId>*</artifactId></exclusion>
-        <exclusion><groupId>org.slf4j</groupId><artifactId>*</artifactId></exclusion>
-      </exclusions>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-handler</artifactId>
+      <version>4.1.135.Final</version>
     </dependency>
     <dependency>
-      <groupId>org.slf4j</groupId>
-      <artifactId>slf4j-simple</artifactId>
-      <version>1.7.36</version>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-transport-native-epoll</artifactId>
+      <version>4.1.135.Final</version>
     </dependency>
-    <!-- A server needs these two, which ZooKeeper's own pom leaves for its user to provide. -->
+    <dependency>
+      <groupId>commons-io</groupId>
+      <artifactId>commons-io</artifactId>
+      <version>2.17.0</version>
+    </dependency>
+    <dependency>
+      <groupId>dnsjava</groupId>
+      <artifactId>dnsjava</artifactId>
+      <version>3.6.3</version>
+      <exclusions>
+        <exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
+    </dependency>
     <dependency>
       <groupId>io.dropwizard.metrics</groupId>
       <artifactId>metrics-core</artifactId>
@@ -40,6 +76,11 @@
       <groupId>org.xerial.snappy</groupId>
       <artifactId>snappy-java</artifactId>
       <version>1.1.10.5</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
     </dependency>
   </dependencies>
 </project>
