@@ -77,6 +77,7 @@ interface Pending {
  *
  * 1. Requests leave in order. Heartbeats overtake only those that are waiting. The writes of a batch
  *    that was rolled back leave again, behind at most reads and batchable writes of other nodes.
+ *    The reads of a batch that was too large for the server leave again, behind all that has left.
  * 2. Each reply and event is delivered in its own macrotask, in the server's order.
  * 3. The end of the connection is announced before the rejections that it causes.
  * 4. A request's time is stamped before it is written, and the lease hears of its answer before
@@ -332,17 +333,35 @@ export class Connection {
     if (load === 1 && bytes < UNIT_BYTES) flow.recordRoundTrip(elapsedMs);
     flow.recordAnswer(units, load, elapsedMs);
     if (operation.type === 'getData') this.#reads.recordReply(1, bytes);
-    if (operation.type === 'multiRead') this.#reads.recordReply(operation.paths.length, bytes);
+    if (operation.type === 'multiRead' && code === Code.OK) {
+      this.#reads.recordReply(operation.paths.length, bytes);
+    }
     if (pending.write) this.#writes.recordReply(parts?.length ?? 1, code === Code.OK);
     if (code !== Code.THROTTLED) {
       listener.answered(sent, isWrite(operation) && QUORUM_OUTCOMES.has(code));
     }
     if (!parts) return this.#conclude(pending, code, result);
     if (pending.write) return this.#concludeWrites(parts, code, result);
+    if (code === Code.BAD_ARGUMENTS) return this.#readInSmallerBatches(parts);
     parts.forEach((part, index) => {
       const own = code === Code.OK ? (result as Results['multiRead'])[index] : code;
       this.#conclude(part, typeof own === 'number' ? own : Code.OK, own);
     });
+  }
+
+  /** From 3.9.7, a server refuses a whole `multiRead` that has too many reads or too large a reply. */
+  #readInSmallerBatches(reads: Pending[]): void {
+    this.#reads.recordRefusal(reads.length);
+    // Those that have gathered meanwhile were counted against the old limit.
+    const gathered = this.#reads.take();
+    for (const read of [...reads, ...gathered]) this.#sendAgain(read);
+    this.#requireFlush();
+  }
+
+  /** For a part of a batch that the server has refused as a whole. */
+  #sendAgain(part: Pending): void {
+    if (this.#ending) this.#failUnsent(part, lossOf(this.#ending, false));
+    else this.#send(part);
   }
 
   /**
@@ -365,8 +384,7 @@ export class Connection {
         next = end;
       } else if (!isRolledBack) this.#conclude(part, code, undefined);
       else if (withdrawn.has(part)) this.#failUnsent(part, part.caller?.reason);
-      else if (this.#ending) this.#failUnsent(part, lossOf(this.#ending, false));
-      else this.#send(part);
+      else this.#sendAgain(part);
     }
     for (const request of this.#writes.remove((each) => withdrawn.has(each))) {
       this.#failUnsent(request, request.caller?.reason);

@@ -11,8 +11,8 @@ const OVERHEAD_BYTES = 128;
  * this client could write it.
  */
 export class ReadBatch<T> {
-  readonly #mostReads: number;
   readonly #maxRequestBytes: number;
+  #mostReads: number;
   #limit: number;
   #reads: T[] = [];
 
@@ -41,6 +41,15 @@ export class ReadBatch<T> {
     const reads = this.#reads;
     this.#reads = [];
     return reads;
+  }
+
+  /**
+   * The server has refused a batch of so many reads. It does not say whether they were too many or
+   * their reply too large, or what its limit is, so this connection's batches are halved from now on.
+   */
+  recordRefusal(reads: number): void {
+    this.#mostReads = Math.min(this.#mostReads, reads >> 1);
+    this.#limit = Math.min(this.#limit, this.#mostReads);
   }
 
   recordReply(reads: number, bytes: number): void {

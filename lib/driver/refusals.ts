@@ -19,6 +19,7 @@ export const Code = {
   CONNECTION_LOSS: -4,
   UNIMPLEMENTED: -6,
   OPERATION_TIMEOUT: -7,
+  BAD_ARGUMENTS: -8,
   NO_NODE: -101,
   NO_AUTH: -102,
   BAD_VERSION: -103,
@@ -119,12 +120,12 @@ export function refusalFor(code: number, operation: Operation, index?: number): 
 export function unimplemented(operation: Operation, index?: number): Error {
   const { type, path } = operation;
   if (type === 'create' && operation.ttlMs !== undefined) {
-    const message = `TTL nodes need ZooKeeper 3.5.3 and extendedTypesEnabled=true: ${path}`;
+    const message = `TTL nodes need extendedTypesEnabled=true on the servers: ${path}`;
     return new ServerError(message, { path, index });
   }
   const feature = type === 'create' ? `creating ${operation.mode} nodes with their ACL` : type;
   return new UnsupportedError(
-    `The server does not support ${feature}, which needs ZooKeeper ${SINCE[type] ?? '3.5.1'} or later`,
+    `The server does not support ${feature}, which needs ZooKeeper ${SINCE[type] ?? '3.5.5'} or later`,
     { path, index },
   );
 }

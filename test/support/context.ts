@@ -89,6 +89,11 @@ export function needsServer(test, version: string) {
   if (shared.zk.version.localeCompare(version, 'en', { numeric: true }) < 0) test.skip();
 }
 
+/** Skips a test of what the native driver lacks. */
+export function needsWireDriver(test) {
+  if (DRIVER !== 'wire') test.skip();
+}
+
 /** Skips a test that needs what the embedded server lacks, such as TLS, SASL or most settings. */
 export function needsRealServer(test) {
   if (shared.zk.runtime === 'embedded') test.skip();

@@ -75,7 +75,7 @@ describe('errors name their cause', () => {
   });
 
   it('for a server before 3.5, and for one without containers', async () => {
-    const lowest = { name: 'UnsupportedError', message: /needs ZooKeeper 3\.5\.1 or later/ };
+    const lowest = { name: 'UnsupportedError', message: /needs ZooKeeper 3\.5\.5 or later/ };
     await assert.rejects(connect(patient, await withoutOpcodes([15, 19, 103])), lowest);
     const state = await connect({}, await withoutOpcodes([19]));
     const connection = record(state.connection$);
