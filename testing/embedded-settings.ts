@@ -1,12 +1,20 @@
 import { InvalidOptionError } from '../lib/index.js';
 import { refuse } from '../lib/support/index.js';
+import { DEFAULT_NEVER_USED_MS } from './embedded/leader.js';
+import { DEFAULT_MULTI_READ_LIMITS } from './embedded/reads.js';
 import { DEFAULT_MAX_REQUEST_BYTES } from './embedded/server.js';
 import type { EmbeddedSettings } from './host/embedded-server.js';
 import { type Config, DEFAULT_CONFIG, REAP_INTERVAL_MS } from './host/server-config.js';
 import type { SecurityOptions } from './security.js';
 
 const CONFIG_KEYS = ['tickTime', 'minSessionTimeout', 'maxSessionTimeout'] as const;
-const JVM_PROPERTIES = ['-Djute.maxbuffer', '-Dznode.container.checkIntervalMs'] as const;
+const JVM_PROPERTIES = [
+  '-Djute.maxbuffer',
+  '-Dznode.container.checkIntervalMs',
+  '-Dznode.container.maxNeverUsedIntervalMs',
+  '-Dzookeeper.multiRead.maxOps',
+  '-Dzookeeper.multiRead.maxResponseBytes',
+] as const;
 const MAX_INT = 2 ** 31 - 1;
 
 /** Refuses what the embedded server lacks. To ignore it would let a test pass that tests nothing. */
@@ -28,12 +36,18 @@ export function embeddedSettings(
   if (minSessionTimeout > maxSessionTimeout) {
     refuse('maxSessionTimeout', `at least the minimum, ${minSessionTimeout}`, maxSessionTimeout);
   }
+  const { maxReads, maxReplyBytes } = DEFAULT_MULTI_READ_LIMITS;
   return {
     tickMs: tickTime,
     minSessionTimeoutMs: minSessionTimeout,
     maxSessionTimeoutMs: maxSessionTimeout,
     maxRequestBytes: properties['-Djute.maxbuffer'] ?? DEFAULT_MAX_REQUEST_BYTES,
     reapIntervalMs: properties['-Dznode.container.checkIntervalMs'] ?? REAP_INTERVAL_MS,
+    neverUsedMs: properties['-Dznode.container.maxNeverUsedIntervalMs'] ?? DEFAULT_NEVER_USED_MS,
+    multiRead: {
+      maxReads: properties['-Dzookeeper.multiRead.maxOps'] ?? maxReads,
+      maxReplyBytes: properties['-Dzookeeper.multiRead.maxResponseBytes'] ?? maxReplyBytes,
+    },
   };
 }
 

@@ -3,7 +3,12 @@ import type { DataTree } from './data-tree.js';
 import { grantFrame, readHandshake } from './handshake.js';
 import { Frames, type Reader, type Writer } from './jute.js';
 import { codeOf, type EventType, NO_ZXID, Opcode, Refused } from './protocol.js';
-import { type ReadContext, READS } from './reads.js';
+import {
+  DEFAULT_MULTI_READ_LIMITS,
+  type MultiReadLimits,
+  type ReadContext,
+  READS,
+} from './reads.js';
 import { eventFrame, replyHeader } from './replies.js';
 import type { Server, Submitter } from './server.js';
 import type { Request } from './transaction.js';
@@ -32,6 +37,7 @@ interface Slot {
 export class Connection implements ReadContext {
   readonly tree: DataTree;
   readonly watches: Watches;
+  readonly multiReadLimits: MultiReadLimits;
   /** 0 until the handshake. */
   sessionId = 0n;
   caller: readonly Identity[];
@@ -45,6 +51,7 @@ export class Connection implements ReadContext {
   constructor(server: Server, peer: Peer) {
     this.tree = server.tree;
     this.watches = server.watches;
+    this.multiReadLimits = server.limits.multiRead ?? DEFAULT_MULTI_READ_LIMITS;
     this.caller = [{ scheme: 'ip', id: peer.address }];
     this.#server = server;
     this.#peer = peer;

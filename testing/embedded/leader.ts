@@ -3,6 +3,8 @@ import { SessionTracker } from './session-tracker.js';
 import type { Outcome, Submission, Transaction } from './transaction.js';
 import { validate } from './validation.js';
 
+export const DEFAULT_NEVER_USED_MS = 300_000;
+
 /** Both in milliseconds. */
 export interface Clock {
   /** For the expiry of sessions. It never steps. */
@@ -54,17 +56,21 @@ export class Leader {
     return this.sessions.overdue().map((sessionId) => this.closeSession(sessionId));
   }
 
-  /** Removes the containers that have lost their last child, and the TTL nodes that are due. */
-  reap(): Transaction[] {
+  /**
+   * Removes the TTL nodes that are due, the containers that have lost their last child, and those
+   * that have never had one and were last written over `neverUsedMs` ago.
+   */
+  reap(neverUsedMs = DEFAULT_NEVER_USED_MS): Transaction[] {
     return [...this.tree.reapable]
-      .filter((path) => this.#isDue(this.tree.nodes.get(path)!))
+      .filter((path) => this.#isDue(this.tree.nodes.get(path)!, neverUsedMs))
       .map((path) => this.#append({ changes: [{ type: 'delete', path }] }));
   }
 
-  #isDue({ lifetime, children, childrenCreated, mtime }: DataNode): boolean {
+  #isDue({ lifetime, children, childrenCreated, mtime }: DataNode, neverUsedMs: number): boolean {
     if (children.size > 0) return false;
-    if (lifetime.kind === 'ttl') return this.#clock.wall() - mtime > lifetime.ttlMs;
-    return childrenCreated > 0;
+    const idleMs = this.#clock.wall() - mtime;
+    if (lifetime.kind === 'ttl') return idleMs > lifetime.ttlMs;
+    return childrenCreated > 0 || idleMs > neverUsedMs;
   }
 
   #append({ changes, failure }: Outcome, submission?: Submission): Transaction {

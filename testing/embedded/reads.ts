@@ -13,11 +13,24 @@ import { codeOf, EventType, NO_ZXID, OK, Opcode, Refused } from './protocol.js';
 import { beginStep, endSteps, writeFailedStep, writeStat } from './replies.js';
 import { Watch, type Watcher, type Watches } from './watches.js';
 
+/** A `multiRead` beyond either limit is refused as a whole. */
+export interface MultiReadLimits {
+  readonly maxReads: number;
+  /** Counts only the nodes' data and the names of their children. */
+  readonly maxReplyBytes: number;
+}
+
+export const DEFAULT_MULTI_READ_LIMITS: MultiReadLimits = {
+  maxReads: 1000,
+  maxReplyBytes: 2 ** 26,
+};
+
 /** A connection, as its reads see it. */
 export interface ReadContext extends Watcher {
   readonly tree: DataTree;
   readonly watches: Watches;
   readonly caller: readonly Identity[];
+  readonly multiReadLimits: MultiReadLimits;
 }
 
 /** Writes the body of the reply, or throws a `Refusal`. */
@@ -67,13 +80,18 @@ export const READS: Readonly<Partial<Record<number, Read>>> = {
       if (opcode !== Opcode.getData && opcode !== Opcode.getChildren) throw Refused.malformed;
       return { opcode, path: request.string(), ignoredWatch: request.boolean() };
     });
+    const { maxReads, maxReplyBytes } = context.multiReadLimits;
+    if (steps.length > maxReads) throw Refused.badArguments;
+    let bytes = 0;
     for (const { opcode, path } of steps) {
       try {
         const node = open(context, path);
+        bytes += opcode === Opcode.getData ? (node.data?.length ?? 0) : bytesOfNames(node);
         (opcode === Opcode.getData ? writeData : writeChildren)(beginStep(reply, opcode), node);
       } catch (error) {
         writeFailedStep(reply, codeOf(error));
       }
+      if (bytes > maxReplyBytes) throw Refused.badArguments;
     }
     endSteps(reply);
   },
@@ -142,6 +160,10 @@ function writeData(reply: Writer, node: DataNode): void {
 /** ZooKeeper promises no order. Newest first exposes a client that forgets to sort. */
 function writeChildren(reply: Writer, node: DataNode): void {
   reply.strings([...node.children].reverse());
+}
+
+function bytesOfNames({ children }: DataNode): number {
+  return [...children].reduce((sum, name) => sum + 4 + name.length, 0);
 }
 
 function findWatches(context: ReadContext, request: Reader): [path: string, kinds: number] {

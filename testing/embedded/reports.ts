@@ -1,7 +1,7 @@
 import type { Server } from './server.js';
 
 /** The release whose behaviour the differential test holds this server to. */
-export const VERSION = '3.9.6';
+export const VERSION = '3.10.0';
 
 /** The answers to the four-letter words that the kit and the command line use. */
 export const REPORTS: Readonly<Partial<Record<string, (server: Server) => string>>> = {

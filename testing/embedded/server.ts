@@ -1,5 +1,6 @@
 import { Connection, type Peer } from './connection.js';
 import type { DataNode, DataTree } from './data-tree.js';
+import type { MultiReadLimits } from './reads.js';
 import type { Change, Submission, Transaction } from './transaction.js';
 import { Watches } from './watches.js';
 
@@ -23,6 +24,8 @@ export interface Limits {
   readonly maxSessionTimeoutMs: number;
   /** `jute.maxbuffer`. A longer request ends its connection. */
   readonly maxRequestBytes: number;
+  /** By default `DEFAULT_MULTI_READ_LIMITS`. */
+  readonly multiRead?: MultiReadLimits;
 }
 
 export interface ServerOptions {

@@ -33,7 +33,7 @@ export class Standalone {
     for (const transaction of this.#leader.expireSessions()) this.server.commit(transaction);
   }
 
-  reap(): void {
-    for (const transaction of this.#leader.reap()) this.server.commit(transaction);
+  reap(neverUsedMs?: number): void {
+    for (const transaction of this.#leader.reap(neverUsedMs)) this.server.commit(transaction);
   }
 }

@@ -12,6 +12,8 @@ const CLOCK = { monotonic: () => performance.now(), wall: () => Date.now() };
 export interface EmbeddedSettings extends Limits {
   readonly tickMs: number;
   readonly reapIntervalMs: number;
+  /** How long a container stays that has never had a child. */
+  readonly neverUsedMs: number;
 }
 
 interface Running {
@@ -55,6 +57,7 @@ export class EmbeddedServer {
   }
 
   async #launch(): Promise<Running> {
+    const { tickMs, reapIntervalMs, neverUsedMs } = this.#settings;
     const standalone = new Standalone(this.#tree, CLOCK, this.#settings);
     const accept = (socket: Socket): void => {
       this.#sockets.add(socket.on('close', () => this.#sockets.delete(socket)));
@@ -63,8 +66,8 @@ export class EmbeddedServer {
     return {
       listener: await listen(accept, this.#address.port),
       timers: [
-        setInterval(() => standalone.expireSessions(), this.#settings.tickMs),
-        setInterval(() => standalone.reap(), this.#settings.reapIntervalMs),
+        setInterval(() => standalone.expireSessions(), tickMs),
+        setInterval(() => standalone.reap(neverUsedMs), reapIntervalMs),
       ],
     };
   }

@@ -16,13 +16,16 @@ const STILL = {
   jvmOptions: [
     `-Djute.maxbuffer=${MAX_REQUEST_BYTES}`,
     '-Dznode.container.checkIntervalMs=86400000',
+    // So low that some of the drawn requests exceed each.
+    '-Dzookeeper.multiRead.maxOps=2',
+    '-Dzookeeper.multiRead.maxResponseBytes=9',
   ],
 };
 
 /** What these runs cannot provoke: a race with an expiry, and a second server. */
 const NOT_DRAWN = ['sessionExpired', 'sessionMoved'];
 
-describe('the embedded server, beside a real one', () => {
+describe('the embedded server, beside a real one @soak', () => {
   let servers: TestZooKeeper[] = [];
   let runs = 0;
 
