@@ -1,4 +1,5 @@
 import { checkOptions, Closeable } from '../lib/support/index.js';
+import { checkConfig, checkPlainLinks, ENSEMBLE_REFUSALS } from './config-checks.js';
 import { FaultProxy } from './fault-proxy.js';
 import { poll, statusOf } from './four-letter-words.js';
 import { type HostProcess, type Remote, withNewHost } from './host-process.js';
@@ -155,6 +156,8 @@ function routesFrom(from: number, between: (from: number, to: number) => PeerPor
 export async function startEnsemble(options: ServerOptions = {}): Promise<TestEnsemble> {
   const { config, jvmOptions } = checkOptions(options, ['config', 'jvmOptions']);
   checkJvmOptions(jvmOptions);
+  checkConfig(config, ENSEMBLE_REFUSALS);
+  checkPlainLinks(config);
   return withNewHost(async (host) => {
     const ports = await host.create('Ports');
     const between = await planPorts(ports);

@@ -26,7 +26,11 @@ export async function statusOf(address: Address): Promise<ServerStatus | undefin
 }
 
 export async function metricsOf(address: Address): Promise<Record<string, number>> {
-  const rows = (await fourLetterWord(address, 'mntr')).matchAll(/^zk_(\w+)\t([\d.]+)$/gm);
+  const report = await fourLetterWord(address, 'mntr');
+  if (report.includes('not in the whitelist')) {
+    throw new Error('metrics() needs mntr in the 4lw.commands.whitelist of config');
+  }
+  const rows = report.matchAll(/^zk_(\w+)\t([\d.]+)$/gm);
   return Object.fromEntries([...rows].map(([, name = '', value]) => [name, Number(value)]));
 }
 

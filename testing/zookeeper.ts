@@ -9,6 +9,7 @@ import {
   refuse,
 } from '../lib/support/index.js';
 import type { Authority, Certificate } from './certificates.js';
+import { checkConfig, standaloneRefusals } from './config-checks.js';
 import { embeddedSettings } from './embedded-settings.js';
 import { FaultProxy } from './fault-proxy.js';
 import { metricsOf } from './four-letter-words.js';
@@ -33,7 +34,10 @@ const NOT_INSTALLED = `${NO_SERVER}. ${OR_EMBEDDED}`;
 const NO_RUNTIME = `${NO_SERVER}, or start Docker and install testcontainers. ${OR_EMBEDDED}`;
 
 export interface ServerOptions {
-  /** Lines of `zoo.cfg`, over defaults that allow sessions from 400 ms to 60 s. */
+  /**
+   * Lines of `zoo.cfg`, over defaults that allow sessions from 400 ms to 60 s. Those that name the
+   * server's address or its peers are refused.
+   */
   config?: Readonly<Record<string, string | number | boolean>>;
   /** Arguments for `java`, such as `-Djute.maxbuffer=4194304`. */
   jvmOptions?: readonly string[];
@@ -61,7 +65,7 @@ export interface Controls {
 /** What a standalone server and a member of an ensemble have in common. */
 export abstract class RunningServer {
   readonly connectString: string;
-  /** As the server reports it, such as `3.9.6`. */
+  /** As the server reports it, such as `3.10.0`. */
   readonly version: string;
   /** @internal */
   readonly address: Address;
@@ -175,6 +179,7 @@ export async function startZooKeeper(options: ZooKeeperOptions = {}): Promise<Te
   checkChoice('runtime', runtime, ['container', 'installed', 'embedded']);
   if (runtime === 'installed' && !findInstallation()) throw new Error(NOT_INSTALLED);
   checkJvmOptions(jvmOptions);
+  checkConfig(config, standaloneRefusals(Boolean(options.tls)));
   if (port !== undefined) checkInteger('port', port, 1, 65_535);
   const embedded = runtime === 'embedded' && embeddedSettings(options, config, jvmOptions);
   const security = planSecurity(options);

@@ -1,3 +1,4 @@
+import { text } from 'node:stream/consumers';
 import type * as Testcontainers from 'testcontainers';
 import { poll, statusOf } from '../four-letter-words.js';
 import { loadTestcontainers } from '../runtimes.js';
@@ -26,7 +27,10 @@ export class ContainerServer {
     await (this.#container ??= this.#create());
     if (this.#stopped) await this.#command('start');
     const address = { ...this.#address, host: await this.#engineHost() };
-    const { version } = await poll('the ZooKeeper container to serve', () => statusOf(address));
+    const { version } = await poll(
+      'the ZooKeeper container to serve',
+      async () => (await statusOf(address)) ?? this.#throwIfExited(),
+    );
     return { address, version };
   }
 
@@ -66,6 +70,15 @@ export class ContainerServer {
       .withEnvironment({ JVMFLAGS: jvmOptions.join(' ') })
       .withWaitStrategy(Wait.forAll([]))
       .start();
+  }
+
+  async #throwIfExited(): Promise<undefined> {
+    const started = await this.#container;
+    if (!started) return;
+    const { container: docker } = await this.#testcontainers.getContainerRuntimeClient();
+    const { State } = await docker.inspect(docker.getById(started.getId()));
+    if (State.Running) return;
+    throw new Error(`ZooKeeper did not start:\n${(await text(await started.logs())).slice(-2000)}`);
   }
 
   async #engineHost(): Promise<string> {

@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { poll, statusOf } from '../four-letter-words.js';
 import { findInstallation, findJava, NO_SERVER } from '../runtimes.js';
 import { type Address, LOOPBACK, type Serving } from './ports.js';
@@ -13,6 +13,8 @@ const MAIN_CLASS = 'org.apache.zookeeper.server.quorum.QuorumPeerMain';
 export class InstalledServer {
   readonly #address: Address;
   readonly #folder = mkdtempSync(join(tmpdir(), 'zk-cluster-state-'));
+  /** Where it keeps its snapshots and its log. `config` may name folders outside its own. */
+  readonly #dataFolders: string[];
   readonly #jvmOptions: string[];
   #running: { jvm: ChildProcess; exited: Promise<unknown> } | undefined;
   #output = '';
@@ -28,6 +30,9 @@ export class InstalledServer {
     const { files, jvmOptions } = setUpServer(spec, place);
     this.#address = { ...address, host: LOOPBACK };
     this.#jvmOptions = jvmOptions;
+    const { dataDir = folder, dataLogDir = dataDir } = spec.config ?? {};
+    // The server trims its settings, and runs in its own folder.
+    this.#dataFolders = [dataDir, dataLogDir].map((each) => resolve(folder, String(each).trim()));
     for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
     if (id > 0) writeFileSync(join(this.#folder, 'myid'), String(id));
   }
@@ -65,7 +70,9 @@ export class InstalledServer {
 
   async erase(): Promise<void> {
     await this.stop();
-    rmSync(join(this.#folder, 'version-2'), { recursive: true, force: true });
+    for (const folder of this.#dataFolders) {
+      rmSync(join(folder, 'version-2'), { recursive: true, force: true });
+    }
   }
 
   async close(): Promise<void> {
