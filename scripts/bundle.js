@@ -1,6 +1,7 @@
 // Writes the `dist` that is published into `bundles`: a few bundles with source maps, for
-// `import` and for loaders that cannot `require` an ES module, such as Jest. It needs tsc's `dist`.
+// `import` and for loaders that cannot `require` an ES module, such as Jest. It needs the declarations in `dist`.
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
 import { dirname, join, relative, sep } from 'node:path';
 import { build } from 'esbuild';
 import ts from 'typescript';
@@ -12,7 +13,13 @@ const HOST_PROCESS = 'testing/host/main';
 const COMMAND = 'cli/main';
 
 /** No object of these reaches the application, so the parts that we use are bundled in. */
-const BUNDLED = { 'p-retry': 'license', 'is-network-error': 'license', valibot: 'LICENSE.md' };
+const BUNDLED = {
+  debug: 'LICENSE',
+  ms: 'license.md',
+  'p-retry': 'license',
+  'is-network-error': 'license',
+  valibot: 'LICENSE.md',
+};
 
 const RXJS_IMPORT = /^(import \{[^}]*\}) from "rxjs";$/gm;
 const RXJS_PARTS = 'rxjs-parts.cjs';
@@ -33,6 +40,24 @@ const classNames = {
       );
       return { contents: source + namings.join(''), loader: 'ts' };
     });
+  },
+};
+
+/**
+ * `debug` is CommonJS, and its `require` of Node's own modules would crash an application that is
+ * bundled into an ES module. So they become imports. Its optional package of more colours is left out.
+ *
+ * @type {import('esbuild').Plugin}
+ */
+const requiresBecomeImports = {
+  name: 'requires-become-imports',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^[^.]/ }, ({ kind, path }) =>
+      kind === 'require-call' && !(path in BUNDLED) ? { path, namespace: 'required' } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'required' }, ({ path }) => ({
+      contents: isBuiltin(path) ? `export * from 'node:${path}';` : '',
+    }));
   },
 };
 
@@ -82,7 +107,7 @@ async function writeModules() {
     format: 'esm',
     splitting: true,
     metafile: true,
-    plugins: [otherPackagesStayOut, classNames],
+    plugins: [requiresBecomeImports, otherPackagesStayOut, classNames],
   });
   return Object.keys(metafile.outputs).filter((file) => file.endsWith('.js'));
 }

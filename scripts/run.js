@@ -7,6 +7,10 @@ import { fileURLToPath } from 'node:url';
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const require = createRequire(import.meta.url);
 
+const SOURCE_FOLDERS = ['lib', 'recipes', 'testing', 'otel', 'cli', 'scripts'];
+/** The type checker takes many times as long as the rest of a build, so only these wait for it. */
+const NEED_DECLARATIONS = ['build', 'bundle', 'package-check', 'docs-check'];
+
 /** @type {(command: string, args: string[]) => void} */
 function runOrExit(command, args) {
   const { status } = spawnSync(command, args, { stdio: 'inherit' });
@@ -24,30 +28,32 @@ function installDependencies() {
   runOrExit('npm', ['ci', '--include=dev', '--no-audit', '--no-fund']);
 }
 
-function build() {
+/** Compiles each module to a file of its own, which tests and scripts import. */
+async function compile() {
+  const { build } = await import('esbuild');
   rmSync('dist', { recursive: true, force: true });
-  runOrExit(process.execPath, [require.resolve('typescript/bin/tsc')]);
+  await build({
+    entryPoints: ['index.ts', ...SOURCE_FOLDERS.map((folder) => `${folder}/**/*.ts`)],
+    outbase: '.',
+    outdir: 'dist',
+    format: 'esm',
+    target: 'es2022',
+    logLevel: 'warning',
+  }).catch(() => process.exit(1));
 }
 
-/** npm prepares a package to pack it or to install it from git, but also when a checkout is set up. */
-function isSettingUpCheckout() {
-  const { npm_command: command = '', INIT_CWD: startedIn } = process.env;
-  return ['ci', 'install'].includes(command) && startedIn === process.cwd();
+function writeDeclarations() {
+  runOrExit(process.execPath, [require.resolve('typescript/bin/tsc'), '--emitDeclarationOnly']);
 }
 
-/** Tests and scripts need a file for each module, so only what is published gets the bundles. */
 function replaceWithBundles() {
   runOrExit(process.execPath, ['scripts/bundle.js']);
   rmSync('dist', { recursive: true });
   renameSync('bundles', 'dist');
 }
 
-const [task = '', ...args] = process.argv.slice(2);
-const isScript = task !== 'build' && task !== 'prepare';
-if (isScript) installDependencies();
-build();
-if (task === 'prepare' && !isSettingUpCheckout()) replaceWithBundles();
-if (isScript) {
+/** @type {(task: string, args: string[]) => void} */
+function startScript(task, args) {
   const child = spawn(process.execPath, [`dist/scripts/${task}/main.js`, ...args], {
     stdio: 'inherit',
   });
@@ -57,3 +63,24 @@ if (isScript) {
   }
   child.on('exit', (code) => process.exit(code ?? 1));
 }
+
+/**
+ * npm builds a git dependency by running `npm install` in a clone, and that runs `postprepare`. The
+ * usual hook is `prepare`, but npm warns whoever installs a tarball that has one. `npm ci` runs the
+ * hook too, and then sets up a checkout, which needs no bundles.
+ *
+ * @type {(task: string) => string}
+ */
+function resolveHook(task) {
+  if (task !== 'after-install') return task;
+  return process.env.npm_command === 'ci' ? 'compile' : 'bundle';
+}
+
+const [given = '', ...args] = process.argv.slice(2);
+const task = resolveHook(given);
+const isScript = !['compile', 'build', 'bundle'].includes(task);
+if (isScript) installDependencies();
+await compile();
+if (NEED_DECLARATIONS.includes(task)) writeDeclarations();
+if (task === 'bundle') replaceWithBundles();
+if (isScript) startScript(task, args);

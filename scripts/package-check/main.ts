@@ -1,5 +1,6 @@
 // Installs the package as users do, outside the checkout, and uses it. The git install takes HEAD.
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import {
   cpSync,
   existsSync,
@@ -24,10 +25,6 @@ import { BUNDLES, EXAMPLE_OUTPUT, liveStormProgram, NATIVE, program, TYPES } fro
 
 const USERS_TOOLS = ['jest@30.5.2', 'vitest@4.1.12', 'webpack@5.114.5', '@opentelemetry/api@1'];
 const ADDONS = ['zookeeper', 'koffi', 'kerberos'];
-
-/** What any CommonJS dependency needs in an ES module that esbuild has bundled. */
-const REQUIRE_BANNER =
-  "import { createRequire as bannerRequire } from 'node:module'; const require = bannerRequire(import.meta.url);";
 
 const WEBPACK = `
 const [entry, path] = process.argv.slice(2);
@@ -78,6 +75,17 @@ const entries = [
   app.write('import.mjs', program({ modules: 'import' })),
   app.write('require.cjs', program({ modules: 'require' })),
 ];
+
+await check('npm has no install script to run or to warn of', () => {
+  const { scripts } = JSON.parse(
+    readFileSync(installed('zk-cluster-state/package.json'), 'utf8'),
+  ) as { scripts: object };
+  const hooks = ['preinstall', 'install', 'postinstall', 'prepare'];
+  assert.deepEqual(
+    hooks.filter((name) => name in scripts),
+    [],
+  );
+});
 
 await check('it installs without an addon', () => {
   assert.deepEqual(ADDONS.map(installed).filter(existsSync), []);
@@ -162,10 +170,12 @@ for (const entry of entries) {
       const { warnings } = await build({
         ...{ entryPoints: [join(app.folder, entry)], outfile, format },
         ...{ bundle: true, minify: true, platform: 'node' },
-        banner: { js: format === 'esm' ? REQUIRE_BANNER : '' },
       });
       assert.deepEqual(warnings, []);
       ranExample(app.node(outfile));
+      const env = { ...process.env, DEBUG: 'zk-cluster-state:*' };
+      const { stderr } = spawnSync(process.execPath, [outfile], { env, encoding: 'utf8' });
+      assert.match(stderr, /zk-cluster-state:session/);
     });
   }
 

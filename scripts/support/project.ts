@@ -10,7 +10,7 @@ export function scratchFolder(): string {
   return folder;
 }
 
-/** Lays the package out as `prepare` does, but in a copy, as this script is running from `dist`. */
+/** Lays the package out as `prepack` does, but in a copy, as this script is running from `dist`. */
 export function stage(folder: string): string {
   for (const name of ['package.json', 'README.md', 'CHANGELOG.md', 'LICENSE', 'docs']) {
     cpSync(name, join(folder, name), { recursive: true });
