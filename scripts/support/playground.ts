@@ -3,20 +3,10 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { StormClusterState } from '../../index.js';
 import { asError } from '../../lib/support/index.js';
-import {
-  availableRuntimes,
-  type Runtime,
-  startZooKeeper,
-  type TestZooKeeper,
-} from '../../testing/index.js';
+import { startZooKeeper, type TestZooKeeper } from '../../testing/index.js';
+import { preferredRuntime, SERVER_NAMES } from './runtime.js';
 
 export const SESSION_TIMEOUT_MS = 2000;
-
-const SERVER_NAMES: Record<Runtime, string> = {
-  container: 'ZooKeeper in a container',
-  installed: 'the installed ZooKeeper',
-  embedded: 'the embedded server, a stand-in for ZooKeeper that needs only Node',
-};
 
 /** A place for an example to run in. All of it is removed afterwards. */
 export interface Playground {
@@ -35,11 +25,9 @@ export async function kill(child: ChildProcess): Promise<void> {
   await exited;
 }
 
-/** A real one if this machine has one. Nothing is installed. */
 async function startOwnServer(): Promise<TestZooKeeper> {
-  const asked = process.env.ZK_TEST_RUNTIME as Runtime | undefined;
-  const runtime = asked || ((await availableRuntimes())[0] ?? 'embedded');
-  console.log(`Starting ${SERVER_NAMES[runtime] ?? runtime}.`);
+  const runtime = await preferredRuntime();
+  console.log(`Starting ${SERVER_NAMES[runtime]}.`);
   return startZooKeeper({ runtime });
 }
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { Mutex, ReadWriteLock, requestResignation } from 'zk-cluster-state';
-import { cli, onTerminal, refused, start } from '../support/command.js';
+import { onTerminal, refused, start } from '../support/command.js';
 import { address, afterTest, connect, connectViaProxy, scratchFolder } from '../support/context.js';
 import { isRunning } from '../support/processes.js';
 import { faultLasts, quiesce, track, until } from '../support/waiting.js';
@@ -45,11 +45,12 @@ describe('the command lock', () => {
 
   it('has exit codes for a taken lock, and for a command that cannot run or is killed', async () => {
     await new ReadWriteLock(state, '/lock').read.acquire();
+    const lock = (...args) => start(['lock', ...args]).ended;
     const runs = await Promise.all([
-      cli('lock', '/lock', '--write', '--wait', '0', '--', 'true'),
-      cli('lock', '/free', '--read', '--', join(scratchFolder(), 'missing')),
-      cli('lock', '/free', '--read', '--', scratchFolder()),
-      cli('lock', '/permits', '--permits', '2', '--', 'sh', '-c', 'kill -9 $$'),
+      lock('/lock', '--write', '--wait', '0', '--', 'true'),
+      lock('/free', '--read', '--', join(scratchFolder(), 'missing')),
+      lock('/free', '--read', '--', scratchFolder()),
+      lock('/permits', '--permits', '2', '--', 'sh', '-c', 'kill -9 $$'),
     ]);
     assert.deepEqual(
       runs.map(({ code }) => code),

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CREATOR_ONLY_ACL } from 'zk-cluster-state';
-import { cli, onTerminal, refused, start } from '../support/command.js';
+import { cli, onTerminal, refused, run, start } from '../support/command.js';
 import { address, as, connect, connectViaProxy, scratchFolder } from '../support/context.js';
 import { range, text } from '../support/waiting.js';
 
@@ -94,7 +94,7 @@ describe('the command, on nodes', () => {
   it('logs in with a digest from the environment or a file, and edits an ACL', async () => {
     const [ZK_DIGEST, file] = ['ann:pass:word', join(scratchFolder(), 'digest')];
     writeFileSync(file, `\ufeff${ZK_DIGEST}\r\n\r\n`);
-    await start(['set', '/a', 'secret', '--creator-only'], { ZK_DIGEST }).ended;
+    await run(['set', '/a', 'secret', '--creator-only'], { ZK_DIGEST });
     await assert.rejects(state.getData('/a'), { code: 'NO_AUTH' });
     await cli('acl', '/a', 'ip:127.0.0.0/8:AR', 'world:anyone:r', '--digest-file', file);
     assert.equal(
@@ -105,8 +105,8 @@ describe('the command, on nodes', () => {
 
   it('creates no chroot when it only reads', async () => {
     const ZK_CONNECT = `${address()}/missing`;
-    const runs = ['ls', 'who /a', 'ids a', 'resign /a', 'rm -f /a'].map(
-      (line) => start(line.split(' '), { ZK_CONNECT }).ended,
+    const runs = ['ls', 'who /a', 'ids a', 'resign /a', 'rm -f /a'].map((line) =>
+      run(line.split(' '), { ZK_CONNECT }),
     );
     assert.deepEqual(
       (await Promise.all(runs)).map(({ code }) => code),

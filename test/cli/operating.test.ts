@@ -6,7 +6,7 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { ClusterState, Mutex, Partitioner, Semaphore } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
-import { cli, start } from '../support/command.js';
+import { cli, run, start } from '../support/command.js';
 import {
   afterTest,
   closing,
@@ -126,11 +126,11 @@ describe('the command, on a cluster', () => {
       writeFileSync(join(folder, name), pem);
       return [`--tls-${name}`, join(folder, name)];
     });
-    const secured = await start(['status', ...flags], env).ended;
+    const secured = await run(['status', ...flags], env);
     assert.match(secured.stdout, /standalone .* ok\n$/);
     const [anonymous, wrong] = await Promise.all([
-      start(['ls', '--tls-ca', join(folder, 'ca')], env).ended,
-      start(['ls', ...flags], { ...env, ZK_SASL_PASSWORD: 'mistyped' }).ended,
+      run(['ls', '--tls-ca', join(folder, 'ca')], env),
+      run(['ls', ...flags], { ...env, ZK_SASL_PASSWORD: 'mistyped' }),
     ]);
     assert.match(anonymous.stderr, /pass --tls-cert and --tls-key/);
     assert.deepEqual([wrong.code, wrong.stderr.includes('mistyped')], [1, false]);
@@ -153,8 +153,8 @@ describe('the command, on a cluster', () => {
     writeFileSync(join(folder, 'key'), createPrivateKey(renewed.key).export(locked));
     writeFileSync(join(folder, 'passphrase'), '\ufeffsésame\r\n');
     const [unlocked, stillLocked] = await Promise.all([
-      start(['status', ...flags, '--tls-passphrase-file', join(folder, 'passphrase')], env).ended,
-      start(['ls', ...flags], env).ended,
+      run(['status', ...flags, '--tls-passphrase-file', join(folder, 'passphrase')], env),
+      run(['ls', ...flags], env),
     ]);
     assert.match(unlocked.stdout, /standalone .* ok\n$/);
     assert.match(stillLocked.stderr, /passphrase/);
@@ -169,7 +169,7 @@ describe('the command, on a cluster', () => {
     assert.match((await list()).stdout, /zookeeper/);
   });
 
-  it("gives the roles of an ensemble's servers", async function () {
+  it("gives the roles of an ensemble's servers @soak", async function () {
     const ensemble = await useEnsemble(this);
     await ensemble.heal();
     const { code, json } = await cli('status', '--json', '-c', ensemble.connectString);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { digestAclEntry, Mutex, Semaphore } from 'zk-cluster-state';
 import { formatAcl, parseAcl } from '../../dist/cli/acl-text.js';
-import { cli, COMMAND, launch, piped, refused, start } from '../support/command.js';
+import { cli, COMMAND, launch, piped, refused, run } from '../support/command.js';
 import { as, connect } from '../support/context.js';
 import { text } from '../support/waiting.js';
 
@@ -30,7 +30,7 @@ describe('the command, given a slip', () => {
   });
 
   it('sets no ACL that locks the caller out, unless forced', async () => {
-    const acl = (...args) => start(['acl', '/n', ...args], ANN).ended;
+    const acl = (...args) => run(['acl', '/n', ...args], ANN);
     const digest = (credentials) => `digest:${digestAclEntry(credentials).id}:cdrwa`;
     await Promise.all([
       refused(acl('sasl:app:cdrwa,world:anyone:r'), 1, /takes ADMIN .* --force/),
@@ -54,7 +54,7 @@ describe('the command, given a slip', () => {
       refused(piped('null\n', 'set', '/n', '-'), 1, /is no JSON object or array/),
       refused(shell('"$@" set /n - < /dev/zero'), 1, /over 1048575 bytes/),
       refused(shell(`"$@" set /n -f $'\\xff'`), 2, /not UTF-8/),
-      refused(start(['set', '/n', '{}', '--creator-only'], ANN).ended, 1, /open to everyone/),
+      refused(run(['set', '/n', '{}', '--creator-only'], ANN), 1, /open to everyone/),
     ]);
     await isUntouched();
     assert.equal((await piped('[]', 'set', '/n', '-')).code, 0);

@@ -3,7 +3,7 @@ import { CREATOR_ONLY_ACL, digestAclEntry, Perms } from 'zk-cluster-state';
 import { END, HEADER, parseExport } from '../../dist/cli/transfer/format.js';
 import { planImport } from '../../dist/cli/transfer/plan.js';
 import { send } from '../../dist/cli/transfer/requests.js';
-import { cli, piped, refused, start } from '../support/command.js';
+import { cli, piped, refused, run } from '../support/command.js';
 import { as, connect } from '../support/context.js';
 import { range, text } from '../support/waiting.js';
 
@@ -99,8 +99,7 @@ describe('the commands export and import', () => {
     await ann.create('/from/secret', 's', { acl: CREATOR_ONLY_ACL });
     await ann.setAcl('/from', readOnly);
     const anonymous = cli('export', '/from');
-    const { stdout } = await start(['export', '/from', '--acl'], { ZK_DIGEST: 'ann:pass:word' })
-      .ended;
+    const { stdout } = await run(['export', '/from', '--acl'], { ZK_DIGEST: 'ann:pass:word' });
     await refused(anonymous, 1, /an ACL hides \/from\/secret/);
     assert.match((await anonymous).stdout, /"path":"\/secret","unreadable":true/);
     await refused(piped(stdout, 'import', '/to'), 1, /ACL for \/to takes ADMIN/);

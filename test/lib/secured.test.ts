@@ -140,7 +140,7 @@ describe('TLS', () => {
 });
 
 describe('a port that speaks both TLS and plain text', () => {
-  it('is waited for while it has no quorum', async function () {
+  it('is waited for while it has no quorum @soak', async function () {
     needsInstalledServer(this);
     needsServer(this, '3.6');
     const authority = new Authority();

@@ -10,7 +10,14 @@ import {
 } from '@opentelemetry/sdk-trace-node';
 import { Mutex, Partitioner, Schedule, WorkQueue } from 'zk-cluster-state';
 import { instrument } from 'zk-cluster-state/otel';
-import { afterTest, closing, connect, connectViaProxy, DRIVER, T } from '../support/context.js';
+import {
+  afterTest,
+  closing,
+  connect,
+  connectViaProxy,
+  needsWireDriver,
+  T,
+} from '../support/context.js';
 import { joinLatch } from '../support/recipes.js';
 import { closedPort } from '../support/relay.js';
 import { aborted, reaches, record, until } from '../support/waiting.js';
@@ -70,7 +77,7 @@ describe('OpenTelemetry', () => {
   });
 
   it("gives Prometheus a queue's depth and runs, and a schedule's last success", async function () {
-    if (DRIVER !== 'wire') this.skip();
+    needsWireDriver(this);
     const { sum } = await withPrometheus();
     const state = await connect();
     const queue = closing(new WorkQueue(state, '/mail'));

@@ -185,7 +185,7 @@ describeOnWire('the close of a StormClusterState', () => {
     await storm.state.sync();
   });
 
-  it('has nothing to remember of a queue that is opened for each request', async () => {
+  it('has nothing to remember of a queue that is opened for each request @soak', async () => {
     await assertKeepsNothing(() => storm.workQueue('q').size());
     const used = async () => {
       const queue = storm.workQueue('q');

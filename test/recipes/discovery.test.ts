@@ -126,7 +126,7 @@ describe('GroupMember', () => {
     assert.equal(text(await state.getData('/group/a')), 'two');
   });
 
-  it('keeps nothing if it is only read from, and never closed', async () => {
+  it('keeps nothing if it is only read from, and never closed @soak', async () => {
     const state = await connect();
     record(member(state, '').members$);
     const read = () => firstValueFrom(new GroupMember(state, '/group', { id: 'a' }).members$);
@@ -376,7 +376,7 @@ describe('ServiceDiscovery', () => {
     await assert.rejects(state.getData('/services/api/a'), { name: 'NoAuthError' });
   });
 
-  it('keeps nothing if it is only read from, and never closed', async () => {
+  it('keeps nothing if it is only read from, and never closed @soak', async () => {
     const direct = await connect();
     const read = () => new ServiceDiscovery(direct, '/services').instances('api');
     await assertKeepsNothing(read);

@@ -24,7 +24,7 @@ describe('the demo', () => {
     assert.equal(new Set([killed, successor, last]).size, 3);
   });
 
-  it('stays under a path of its own on a given ensemble, and cleans up on Ctrl-C', async () => {
+  it('stays under a path of its own on a given ensemble, and cleans up on Ctrl-C @soak', async () => {
     const state = await connect();
     const demo = run('demo');
     await demo.heard((line) => line.startsWith('kill -9'));
@@ -35,7 +35,7 @@ describe('the demo', () => {
     assert.deepEqual([await state.getChildren('/'), demo.stderr], [[], '']);
   });
 
-  it('cleans up after a Ctrl-C that reaches its whole process group', async () => {
+  it('cleans up after a Ctrl-C that reaches its whole process group @soak', async () => {
     const demo = run('demo', '');
     await demo.heard((line) => line.startsWith('kill -9'));
     process.kill(-demo.child.pid, 'SIGINT');
@@ -51,7 +51,7 @@ describe('the demo', () => {
 });
 
 describe('the scheduler example', () => {
-  it('reassigns every task when a node dies, and moves no other', async () => {
+  it('reassigns every task when a node dies, and moves no other @soak', async () => {
     const example = run('scheduler');
     assert.equal(await example.exited, 0, example.stderr);
     const rounds = example.messages.filter((line) => line.startsWith('Running: '));

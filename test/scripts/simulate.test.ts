@@ -18,7 +18,7 @@ const transcriptsIn = ({ stdout }) => stdout.match(/^\{$[^]*?^In the end: \{$[^]
 describe('the simulation', function () {
   this.timeout(300_000);
 
-  it('gives a seed the same bytes in a fresh process, and after other seeds', async () => {
+  it('gives a seed the same bytes in a fresh process, and after other seeds @soak', async () => {
     const together = transcriptsIn(await simulate('--seed', '1', '--faults', '400', '--print'));
     assert.ok(together.length >= 3);
     assert.equal(new Set(together).size, together.length);
@@ -31,7 +31,7 @@ describe('the simulation', function () {
     assert.ok(transcriptsIn(alone)[0] === together.at(-1), 'Earlier seeds have changed it');
   });
 
-  it('lets no workload carry anything over from an earlier run', async () => {
+  it('lets no workload carry anything over from an earlier run @soak', async () => {
     const { stderr } = await simulate('--workloads', '?');
     const all = ['--workloads', /some of (.*), not/.exec(stderr)[1].replaceAll(' ', ''), '--print'];
     const [, second] = transcriptsIn(await simulate('--seed', '1', '--faults', '100', ...all));
@@ -39,7 +39,7 @@ describe('the simulation', function () {
     assert.ok(alone === second, 'The earlier seed has changed it');
   });
 
-  it('prints the faults, the holders and the log in the order of time', async () => {
+  it('prints the faults, the holders and the log in the order of time @soak', async () => {
     const { code, stdout } = await simulate('--seed', '1', '--workloads', 'mutex', '--print');
     assert.equal(code, 0);
     for (const line of [
@@ -65,7 +65,7 @@ describe('the simulation', function () {
     [['--plant', 'all', '--seed', '2'], /--plant .* takes no --seed/],
     [['--nope'], /Unknown option '--nope'/],
   ]) {
-    it(`refuses ${args.join(' ')}`, async () => {
+    it(`refuses ${args.join(' ')} @soak`, async () => {
       const { code, stderr } = await simulate(...args);
       assert.equal(code, 2);
       assert.match(stderr, message);
@@ -73,7 +73,7 @@ describe('the simulation', function () {
   }
 
   describe('with a planted bug', () => {
-    it('catches it, and says how', async () => {
+    it('catches it, and says how @soak', async () => {
       const { code, stdout } = await simulate('--plant', 'fence-checks-nothing');
       assert.match(stdout, /^fence-checks-nothing: caught as 'fence' with seed \d+/);
       assert.equal(code, 0);

@@ -1,51 +1,59 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { resolve } from 'node:path';
+import { bundled } from './bundled.js';
+import { runInProcess } from './command-in-process.js';
 import { address, afterTest } from './context.js';
 import { until } from './waiting.js';
 
-export const COMMAND = [process.execPath, resolve('dist/cli/main.js')];
+export const COMMAND = [process.execPath, bundled('dist/cli/main.js')];
 
-/** Starts any program, with only this test's ensemble in its environment. */
-export function launch([file, ...args], env = {}) {
+/** Of the variables that the command reads, it has only this test's ensemble and the given ones. */
+function environment(env) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('ZK_'));
-  const child = spawn(file, args, {
-    env: { ...Object.fromEntries(inherited), ZK_CONNECT: address(), ...env },
-  });
-  const chunks = [];
-  const running = {
+  return { ...Object.fromEntries(inherited), ZK_CONNECT: address(), ...env };
+}
+
+class Output {
+  bytes = Buffer.alloc(0);
+  stderr = '';
+  code = undefined;
+
+  get stdout() {
+    return this.bytes.toString();
+  }
+
+  get json() {
+    return JSON.parse(this.stdout);
+  }
+}
+
+/** Starts any program. */
+export function launch([file, ...args], env = {}) {
+  const child = spawn(file, args, { env: environment(env) });
+  const running = Object.assign(new Output(), {
     child,
-    stderr: '',
-    get bytes() {
-      return Buffer.concat(chunks);
-    },
-    get stdout() {
-      return this.bytes.toString();
-    },
-    get json() {
-      return JSON.parse(this.stdout);
-    },
-    code: undefined,
     ended: once(child, 'close').then(([code]) => Object.assign(running, { code })),
     shows: (pattern: RegExp) => until(() => pattern.exec(running.stdout)),
-  };
-  child.stdout.on('data', (chunk) => chunks.push(chunk));
+  });
+  child.stdout.on('data', (chunk) => (running.bytes = Buffer.concat([running.bytes, chunk])));
   child.stderr.on('data', (chunk) => (running.stderr += chunk));
   afterTest(() => child.kill('SIGKILL'));
   return running;
 }
 
+/** Starts the command in a process of its own, for tests of signals, pipes and child processes. */
 export const start = (args: string[], env = {}) => launch([...COMMAND, ...args], env);
 
-export const cli = (...args: string[]) => start(args).ended;
-
-/** Runs it with this on standard input, of which it may read only a part. */
-export function piped(input: string | Buffer, ...args: string[]) {
-  const running = start(args);
-  running.child.stdin.on('error', () => {}).end(input);
-  return running.ended;
+/** Runs the command to its end, inside this process. */
+export async function run(args: string[], env = {}, input?: string | Buffer) {
+  return Object.assign(new Output(), await runInProcess(args, environment(env), input));
 }
+
+export const cli = (...args: string[]) => run(args);
+
+/** Runs it with this on standard input. */
+export const piped = (input: string | Buffer, ...args: string[]) => run(args, {}, input);
 
 /** Asserts the exit code, and that the one line on standard error matches. */
 export async function refused(running, code: number, message: RegExp) {

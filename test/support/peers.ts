@@ -11,14 +11,21 @@ import {
 import { address, afterTest, shared } from './context.js';
 import { fixture } from './processes.js';
 
+/** These JVMs live for seconds, which the optimising compiler would only lengthen. */
+export function startJava(classPath: string, args: string[]) {
+  return converse('java', [
+    '-XX:TieredStopAtLevel=1',
+    '-XX:+UseSerialGC',
+    '-cp',
+    classPath,
+    ...args,
+  ]);
+}
+
 /** One JVM serves all tests. Without Curator, they count as skipped. */
 export async function useJvm(test) {
   if (!shared.jvm && !hasCurator()) test.skip();
-  const jvm = (shared.jvm ??= converse('java', [
-    '-cp',
-    CURATOR_CLASS_PATH,
-    fixture('CuratorPeer.java'),
-  ]));
+  const jvm = (shared.jvm ??= startJava(CURATOR_CLASS_PATH, [fixture('CuratorPeer.java')]));
   await jvm(`connect ${address()}`);
   afterTest(() => jvm('disconnect'));
   return jvm;
@@ -35,7 +42,5 @@ export function useKazoo(test) {
 export function startJavaPeer(system: string, source: string, jvmOptions = [], args = []) {
   const folder = fetched(system);
   assert.ok(folder, `${system} has not been fetched: use npm run test:systems`);
-  // These JVMs live for seconds, which the optimising compiler would only lengthen.
-  const options = ['-XX:TieredStopAtLevel=1', '-cp', join(folder, '*'), ...jvmOptions];
-  return converse('java', [...options, join('test', 'systems', source), ...args]);
+  return startJava(join(folder, '*'), [...jvmOptions, join('test', 'systems', source), ...args]);
 }

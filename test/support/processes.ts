@@ -2,6 +2,7 @@ import { fork, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
+import { bundled } from './bundled.js';
 import { afterTest } from './context.js';
 import { until } from './waiting.js';
 
@@ -30,10 +31,14 @@ function supervise(child, messages) {
   return supervised;
 }
 
+/** These are started many times, and do not depend on how the package is loaded. */
+const BUNDLED_FIXTURES = ['member.js', 'contender.js', 'busy-client.js'];
+
 /** Runs a file of test/fixtures, which gets `settings` and reports through `process.send`. */
 export function startFixture(name: string, settings: object) {
   const messages = [];
-  const child = fork(fixture(name), [JSON.stringify(settings)], {
+  const file = BUNDLED_FIXTURES.includes(name) ? bundled(fixture(name)) : fixture(name);
+  const child = fork(file, [JSON.stringify(settings)], {
     execArgv: [],
     serialization: 'advanced',
     stdio: ['ignore', 'inherit', 'pipe', 'ipc'],

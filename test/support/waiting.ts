@@ -3,19 +3,23 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { filter, firstValueFrom, type Observable } from 'rxjs';
 import { afterTest } from './context.js';
 
-/** Polls until `check` returns something truthy without throwing. */
+/**
+ * Polls until `check` returns something truthy without throwing. A long wait polls less often, as
+ * its requests would otherwise cost more CPU than the test itself.
+ */
 export async function until<V>(check: () => V | Promise<V>, timeoutMs = 30_000) {
-  const deadline = performance.now() + timeoutMs;
+  const startedAt = performance.now();
   for (;;) {
-    let failure = new Error(`Still false: ${check.toString()}`);
+    let failure;
     try {
       const value = await check();
       if (value) return value;
     } catch (error) {
       failure = error;
     }
-    if (performance.now() > deadline) throw failure;
-    await sleep(5);
+    const waitedMs = performance.now() - startedAt;
+    if (waitedMs > timeoutMs) throw failure ?? new Error(`Still false: ${check.toString()}`);
+    await sleep(Math.min(2 + waitedMs / 10, 25));
   }
 }
 

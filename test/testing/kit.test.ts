@@ -69,7 +69,7 @@ describe('the testing kit', () => {
     assert.equal((await proxy.stats()).connections, connections);
   });
 
-  it('cuts a follower off, which then serves old data, and lets it rejoin', async function () {
+  it('cuts a follower off, which then serves old data, and lets it rejoin @soak', async function () {
     const ensemble = await useEnsemble(this);
     const follower = await ensemble.follower();
     const [writer, reader] = [
@@ -83,7 +83,7 @@ describe('the testing kit', () => {
     await until(() => reader.exists('/x'));
   });
 
-  it('strands a quorum leader, which is replaced without knowing', async function () {
+  it('strands a quorum leader, which is replaced without knowing @soak', async function () {
     const ensemble = await useEnsemble(this);
     const [stranded, follower] = [await ensemble.leader(), await ensemble.follower()];
     const reader = await connect({}, stranded);
@@ -95,7 +95,7 @@ describe('the testing kit', () => {
   for (const [fate, settings] of [
     ['is killed', { stays: true }],
     ['exits without closing', {}],
-    ['with an ensemble is killed', { stays: true, ensemble: true }],
+    ['with an ensemble is killed @soak', { stays: true, ensemble: true }],
   ]) {
     it(`leaves nothing running when a test process ${fate}`, async function () {
       if (settings.ensemble) await useEnsemble(this);

@@ -202,6 +202,7 @@ describe('flow control', () => {
       Promise.all(range(times).map(async () => (await state.getData(path)).length));
     // Small replies let the batches grow to their full size.
     await read('/small', 1000);
+    // They are also above the 64 MiB that servers from 3.9.7 allow for one reply.
     assert.deepEqual(new Set(await read('/large', 40)), new Set([2_000_000]));
     assert.deepEqual(connection.values, ['connected']);
   });

@@ -70,7 +70,7 @@ async function startBusyClient(settings) {
 }
 
 describeOn('native', 'works around the binding, and', () => {
-  it('lets a busy process survive 60 cuts, with its session and its other sockets', async () => {
+  it('lets a busy process survive 60 cuts, with its session and its other sockets @soak', async () => {
     const { proxy, count, check } = await startBusyClient({ workMs: 20 });
     for (const cut of range(60)) {
       await proxy.cut();
@@ -176,7 +176,7 @@ function testsForBoth() {
     assert.equal((await writes).at(-1).version, 1000);
   });
 
-  it('removes them too while watch events are arriving', async () => {
+  it('removes them too while watch events are arriving @soak', async () => {
     const observer = await connect();
     const paths = range(300).map((n) => `/noise/${n}`);
     await Promise.all(paths.map((path) => observer.setData(path, '')));
@@ -211,7 +211,7 @@ function testsForBoth() {
     assert.doesNotMatch(error.stack, /hunter2/);
   });
 
-  it('keeps no memory for watching reads or refused calls', async () => {
+  it('keeps no memory for watching reads or refused calls @soak', async () => {
     const state = await connect();
     const batch = () =>
       Promise.all([
@@ -224,7 +224,7 @@ function testsForBoth() {
     assert.ok(heapAfterGc() - before < 800_000);
   });
 
-  it('leaks no descriptor over many connections', async () => {
+  it('leaks no descriptor over many connections @soak', async () => {
     const { state, proxy } = await connectViaProxy();
     const before = openSockets().length;
     for (let round = 0; round < 50; round++) {

@@ -20,7 +20,7 @@ async function countPathOperations(work: () => Promise<unknown>) {
 }
 
 describe('many calls at once', () => {
-  it('cost each recursive delete the same, however many others and kept nodes there are', async () => {
+  it('cost each recursive delete the same, however many others and kept nodes there are @soak', async () => {
     const state = await connect();
     const trees = range(1000).map((n) => `/trees/${n}`);
     await Promise.all(range(500).map((n) => state.setEphemeralNode(`/kept/${n}`, '')));
@@ -46,7 +46,7 @@ describe('many calls at once', () => {
     assert.ok(operations < 20 * watches.length, `${operations} operations on paths`);
   });
 
-  it('restore thousands of kept nodes after an expiry with little memory', async () => {
+  it('restore thousands of kept nodes after an expiry with little memory @soak', async () => {
     const { state, proxy } = await connectViaProxy();
     const count = 3000;
     await Promise.all(range(count).map((n) => state.setEphemeralNode(`/kept/${n}`, '')));

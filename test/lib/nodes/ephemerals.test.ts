@@ -34,7 +34,7 @@ describe("the budget for a session's ephemeral nodes", () => {
       message: /18000 bytes in all/,
     });
 
-  it('leaves a server that restarts, after a session which used all of it', async () => {
+  it('leaves a server that restarts, after a session which used all of it @soak', async () => {
     const zk = closing(await startZooKeeper());
     const state = await connect({}, zk);
     await state.mkdirs('/dir');

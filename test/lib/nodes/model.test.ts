@@ -108,7 +108,7 @@ const step = fc.oneof(
 );
 
 describe('any sequence of writes, faults and aborts', () => {
-  it('gives results, and leaves a state, that the manual allows', async function () {
+  it('gives results, and leaves a state, that the manual allows @soak', async function () {
     this.timeout(Math.max(60_000, MODEL_RUNS * 2000));
     const other = await connect();
     const proxy = closing(await shared.zk.proxy());

@@ -126,7 +126,7 @@ describe('moving within the lease', () => {
     return { state, signal, follower, own };
   }
 
-  it('costs no term when a follower goes silent, with T = 10 s', async function () {
+  it('costs no term when a follower goes silent, with T = 10 s @soak', async function () {
     const { state, signal, own } = await leadFromFollower(await useEnsemble(this), 10_000);
     await own.silence();
     await reaches(state, 'reconnected');
@@ -134,7 +134,7 @@ describe('moving within the lease', () => {
     assert.ok(!signal.aborted && state.inspect().leaseLeftMs > 6000);
   });
 
-  it('costs no term when a follower is cut off from its peers', async function () {
+  it('costs no term when a follower is cut off from its peers @soak', async function () {
     const { state, signal, follower } = await leadFromFollower(await useEnsemble(this), 2 * T);
     await follower.cutOff();
     await reaches(state, 'reconnected');
@@ -145,7 +145,7 @@ describe('moving within the lease', () => {
     ['a cut-off follower', 'follower', 'cutOff'],
     ['a stranded quorum leader', 'leader', 'strand'],
   ]) {
-    it(`gains no lease from dialling ${fault}`, async function () {
+    it(`gains no lease from dialling ${fault} @soak`, async function () {
       const ensemble = await useEnsemble(this);
       const server = await ensemble[pick]();
       const { state, proxy } = await connectViaProxy({ sessionTimeoutMs: T }, server);
@@ -160,7 +160,7 @@ describe('moving within the lease', () => {
     });
   }
 
-  it('ends a session that only a deposed quorum leader has expired', async function () {
+  it('ends a session that only a deposed quorum leader has expired @soak', async function () {
     const ensemble = await useEnsemble(this);
     const leader = await ensemble.leader();
     const followers = ensemble.servers.filter((each) => each !== leader);
@@ -354,7 +354,7 @@ describe('an ensemble that has changed', () => {
     assert.equal(named.at(-1), 0n);
   });
 
-  it('lets no delayed write land late under local sessions', async function () {
+  it('lets no delayed write land late under local sessions @soak', async function () {
     needsInstalledServer(this);
     const ensemble = closing(
       await startEnsemble({

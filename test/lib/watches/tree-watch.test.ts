@@ -108,7 +108,7 @@ describe('watchTree', () => {
   });
 
   for (const server of ['new', 'old'])
-    it(`ends equal to the tree of ${server} servers after any churn, cuts and expiry`, async () => {
+    it(`ends equal to the tree of ${server} servers after any churn, cuts and expiry @soak`, async () => {
       if (server === 'old') state = await connect({}, await asVersion35(proxy));
       const path = fc
         .array(fc.constantFrom('/a', '/b'), { maxLength: 3 })
@@ -143,7 +143,7 @@ describe('watchTree', () => {
       await fc.assert(property, { seed: 5, numRuns: 15, endOnFailure: true });
     });
 
-  it('loads and drops 100,000 nodes without starving the lease or other calls', async function () {
+  it('loads and drops 100,000 nodes without starving the lease or other calls @soak', async function () {
     this.timeout(180_000);
     for (const folder of range(100)) {
       await other.transaction(

@@ -88,7 +88,7 @@ describe('watchData and watchChildren', () => {
     assert.deepEqual(late.values, ['new']);
   });
 
-  it('share one watch among 5,000 subscribers, and keep nothing after them', async () => {
+  it('share one watch among 5,000 subscribers, and keep nothing after them @soak', async () => {
     await state.setData('/x', 'a');
     const watchCount = async () => (await shared.zk.metrics()).watch_count;
     async function round(value) {

@@ -229,7 +229,7 @@ describe("Flink's leader services", () => {
     assert.deepEqual([a.candidate.log, b.candidate.log], [['grant', 'revoke'], ['grant']]);
   });
 
-  it('keep nothing if they are only read from, or never started, and never stopped', async () => {
+  it('keep nothing if they are only read from, or never started, and never stopped @soak', async () => {
     record(other.watchData(INFO));
     const read = () => {
       new DefaultLeaderElectionService(other, '/job').hasLeadership(ZERO);

@@ -191,7 +191,7 @@ describe('no needless change of leader', () => {
     assert.deepEqual(terms.values, [first.token, undefined, first.token]);
   });
 
-  it('on a loaded machine, under a flood of its own requests', async () => {
+  it('on a loaded machine, under a flood of its own requests @soak', async () => {
     // Making 5,000 calls is one stall, which must stay below 0.3 T on a sliver of a core.
     const state = await connect({ sessionTimeoutMs: 2 * T });
     const { signal } = await (await joinLatch(state, 'a')).awaitLeadership();

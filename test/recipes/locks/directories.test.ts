@@ -86,7 +86,7 @@ describe('directories', () => {
     }
   });
 
-  it('of 10,000 locks make their client point to KeyedMutex, once', async function () {
+  it('of 10,000 locks make their client point to KeyedMutex, once @soak', async function () {
     // On the native driver and a busy machine, so many locks can take over a minute.
     this.timeout(180_000);
     const errors = record(state.errors$);
@@ -103,7 +103,7 @@ describe('directories', () => {
 
 describe('tries that fail while the same client holds the lock', () => {
   for (const side of ['read', 'write']) {
-    it(`keep no memory, on the ${side} side`, async () => {
+    it(`keep no memory, on the ${side} side @soak`, async () => {
       const lock = new ReadWriteLock(await connect(), '/lock');
       await lock.write.acquire();
       await assertKeepsNothing(async () => assert.equal(await lock[side].tryAcquire(), undefined));

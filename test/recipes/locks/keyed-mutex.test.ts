@@ -160,7 +160,7 @@ describe('KeyedMutex', () => {
     if (DRIVER === 'wire') assert.equal(after.getData, before.getData);
   });
 
-  it(`leaves 256 directories and a level heap after ${KEYS} keys`, async function () {
+  it(`leaves 256 directories and a level heap after ${KEYS} keys @soak`, async function () {
     this.timeout(300_000);
     const lockAll = (prefix, count) => inLanes(count, (n) => theirs.key(prefix + n).run(() => {}));
     await lockAll('warm-up ', 3000);

@@ -11,7 +11,14 @@ import {
   SessionLostError,
 } from 'zk-cluster-state';
 import { inArrivalOrder } from '../../../dist/recipes/tickets/line.js';
-import { connect, connectViaProxy, DRIVER, shared, T } from '../../support/context.js';
+import {
+  connect,
+  connectViaProxy,
+  DRIVER,
+  needsWireDriver,
+  shared,
+  T,
+} from '../../support/context.js';
 import { countUnder, frontTicket } from '../../support/recipes.js';
 import {
   aborted,
@@ -241,7 +248,7 @@ describe('locks', () => {
   });
 
   it('spare a brief hold the watch on its own node, and still notice a deletion', async function () {
-    if (DRIVER !== 'wire') this.skip();
+    needsWireDriver(this);
     const mutex = new Mutex(state, '/lock');
     await state.mkdirs('/lock');
     for (let n = 0; n < 50; n++) await mutex.run(() => new Promise(setImmediate));
@@ -321,7 +328,7 @@ describe('locks', () => {
     assert.throws(() => new Semaphore(state, '/lock', { permits: 0 }), /permits/);
   });
 
-  it('leave no memory or watches behind over 2,500 contended cycles', async function () {
+  it('leave no memory or watches behind over 2,500 contended cycles @soak', async function () {
     this.timeout(180_000);
     const clients = [other, await connect()];
     const cycle = (times) =>

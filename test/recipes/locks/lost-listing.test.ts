@@ -7,15 +7,16 @@ import {
   closing,
   connect,
   connectViaProxy,
-  DRIVER,
   needsInstalledServer,
+  needsWireDriver,
   scratchFolder,
 } from '../../support/context.js';
 import { joinLatch } from '../../support/recipes.js';
 import { aborted, quiesce, record, track, until } from '../../support/waiting.js';
 
 const LONG_SESSION = { sessionTimeoutMs: 60_000 };
-const AFFECTED = /^3\.(?:8\.(?:[5-9]|\d\d)|9\.(?:[4-9]|\d\d))/;
+/** 3.8.5 and 3.9.4, and all that came after them. */
+const AFFECTED = /^3\.(?:8\.(?:[5-9]|\d\d)|9\.(?:[4-9]|\d\d)|\d\d)/;
 
 describe('a server that restarts from a snapshot which was slow to write', () => {
   let zk, state, proxy, other, snapshots, snapshotBeganAt;
@@ -100,7 +101,7 @@ describe('a server that restarts from a snapshot which was slow to write', () =>
   });
 
   it("keeps a second runner of a key waiting, although it has lost the first one's ticket", async function () {
-    if (DRIVER !== 'wire') this.skip();
+    needsWireDriver(this);
     record(state.errors$);
     const failing = runOnce(state, '/job', 'k', () => Promise.reject(new Error('broken')));
     await assert.rejects(failing, /broken/);

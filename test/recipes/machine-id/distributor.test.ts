@@ -66,7 +66,7 @@ describe('MachineIdDistributor', () => {
     assert.equal((await state.getChildren(`${NAMESPACE}/owners`)).length, 4);
   });
 
-  it('serves 256 claimants at once in far fewer than n² requests, twice over', async function () {
+  it('serves 256 claimants at once in far fewer than n² requests, twice over @soak', async function () {
     this.timeout(180_000);
     const { state: counted, proxy } = await connectViaProxy({
       sessionTimeoutMs: 60_000,
@@ -201,7 +201,7 @@ describe('MachineIdDistributor', () => {
   });
 
   for (const lose of ['loseReply', 'loseRequest']) {
-    it(`keeps one slot and growing ids after ${lose} of each write in turn`, async () => {
+    it(`keeps one slot and growing ids after ${lose} of each write in turn @soak`, async () => {
       const { state: shaky, proxy } = await connectViaProxy();
       distributor = new MachineIdDistributor(shaky);
       for (let skip = 0; skip === (await proxy.stats()).losses; skip++) {

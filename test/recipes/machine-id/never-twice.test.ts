@@ -135,7 +135,7 @@ describe('never one id twice', () => {
     assertNoSharedTick([member]);
   });
 
-  it('over 32 kills and restarts on 16 machine ids, none of which is used up', async function () {
+  it('over 32 kills and restarts on 16 machine ids, none of which is used up @soak', async function () {
     this.timeout(300_000);
     const layout = new SnowflakeLayout(undefined, 4);
     const members = [];

@@ -155,7 +155,7 @@ describe('collections', () => {
     assert.deepEqual(errors.values.sort(), ['50%', 'bad', 'good', 'good']);
   });
 
-  it('load once, and then pay one read for one changed record', async function () {
+  it('load once, and then pay one read for one changed record @soak', async function () {
     if (DRIVER === 'native') this.skip();
     const theirs = (await openStorm()).collection('jobs', Job);
     await Promise.all(range(2500).map((n) => theirs.set(`job${n}`, { hour: n })));

@@ -2,7 +2,6 @@ import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
 import { ClusterState, FencedError, SequenceOverflowError, WorkQueue } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
-import { converse } from '../../../dist/scripts/support/conversation.js';
 import { CURATOR_CLASS_PATH, hasCurator } from '../../../dist/scripts/support/peers.js';
 import {
   address,
@@ -13,6 +12,7 @@ import {
   needsInstalledServer,
   scratchFolder,
 } from '../../support/context.js';
+import { startJava } from '../../support/peers.js';
 import { useJvm } from '../../support/peers.js';
 import { range, text, until, untilEqual } from '../../support/waiting.js';
 
@@ -22,7 +22,7 @@ describe("WorkQueue beside Curator's DistributedQueue", () => {
   let jvm, state, queue;
   before(function () {
     if (DRIVER !== 'wire' || !hasCurator()) this.skip();
-    jvm = converse('java', ['-XX:TieredStopAtLevel=1', '-cp', CURATOR_CLASS_PATH, PEER]);
+    jvm = startJava(CURATOR_CLASS_PATH, [PEER]);
   });
   after(() => jvm?.close());
   beforeEach(async () => {

@@ -12,6 +12,7 @@ import {
   ValidationError,
   WorkQueue,
 } from 'zk-cluster-state';
+import { bundled } from '../../support/bundled.js';
 import { z } from 'zod';
 import { backoffOf } from '../../../dist/recipes/support/backoff.js';
 import {
@@ -203,7 +204,7 @@ const READ_ONLY = [{ scheme: 'world', id: 'anyone', perms: Perms.READ }];
       }
     });
 
-    it('10,000 delayed items cost the ready ones nothing, and have a maxSize of their own', async () => {
+    it('10,000 delayed items cost the ready ones nothing, and have a maxSize of their own @soak', async () => {
       await fill(10_000, { delayMs: HOUR_MS });
       await assert.rejects(queue.put('more', { delayMs: 1 }), QueueFullError);
       await fill(200);
@@ -237,7 +238,7 @@ const READ_ONLY = [{ scheme: 'world', id: 'anyone', perms: Perms.READ }];
       const inHand = [];
       while ((await queue.size()) > 0) {
         const child = spawn(process.execPath, [
-          'test/fixtures/fragile-consumer.js',
+          bundled('test/fixtures/fragile-consumer.js'),
           address(proxy),
         ]);
         afterTest(() => child.kill('SIGKILL'));
@@ -426,7 +427,7 @@ const READ_ONLY = [{ scheme: 'world', id: 'anyone', perms: Perms.READ }];
       return async () => (await requestsOf(proxy)) - before;
     }
 
-    it('200 consumers spend under 20 requests on each item of a backlog', async function () {
+    it('200 consumers spend under 20 requests on each item of a backlog @soak', async function () {
       this.timeout(180_000);
       await fill(1000);
       const seen = [];

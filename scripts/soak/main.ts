@@ -1,0 +1,3 @@
+import { runSuite } from '../support/mocha.js';
+
+await runSuite('soak');
