@@ -18,6 +18,20 @@ export function normalizePath(path: string): string {
   });
 }
 
+/**
+ * As `normalizePath`, for a call that cannot be undone. It refuses redundant slashes, because an
+ * empty variable in a path would otherwise aim the call at another node, such as the parent.
+ */
+export function exactPath(path: string): string {
+  const normalized = normalizePath(path);
+  if (normalized === path) return path;
+  throw new InvalidPathError(
+    `Invalid path ${quote(path)}: it has an empty name, as an empty variable leaves. ` +
+      `If you mean ${quote(normalized)}, write that`,
+    { path },
+  );
+}
+
 /** As `normalizePath`, but a trailing slash stays: the sequence number becomes the whole name. */
 export function normalizePrefix(prefix: string): string {
   const path = normalizePath(prefix);

@@ -4,7 +4,7 @@ import { checkNodeKind, checkVersion, type CreateOptions, type WriteOptions } fr
 import { type Acl, checkAcl } from '../protocol/acl.js';
 import { type Data, MAX_INT32, NO_DATA, toBytes } from '../protocol/node.js';
 import { aclBytes, type Check, type Create, type Step } from '../protocol/operations.js';
-import { normalizePath, normalizePrefix } from '../protocol/paths.js';
+import { exactPath, normalizePath, normalizePrefix } from '../protocol/paths.js';
 import type { TransactionOperation } from '../protocol/transaction-types.js';
 import { requireWireDriver } from '../settings.js';
 import { checkChoice, checkOptions, refuse } from '../support/checks.js';
@@ -62,8 +62,7 @@ export class WriteChecks {
   }
 
   deletable(path: string): string {
-    path = normalizePath(path);
-    if (path === '/') throw new InvalidPathError('The root cannot be deleted', { path });
+    if (exactPath(path) === '/') throw new InvalidPathError('The root cannot be deleted', { path });
     return path;
   }
 

@@ -24,6 +24,7 @@ import type { Step } from '../protocol/operations.js';
 import {
   baseName,
   childPath,
+  exactPath,
   normalizePath,
   parentPath,
   protectedName,
@@ -221,7 +222,7 @@ export class Writes {
 
   async setAcl(path: string, acl: Acl, options: SetAclOptions): Promise<void> {
     const client = this.#client;
-    path = normalizePath(path);
+    path = exactPath(path);
     const version = checkVersion(checkOptions(options, ['version', 'signal']).version);
     const entries = checkAcl(acl, client.settings.hasIdentity);
     this.#checks.bytes(path, NO_DATA, { acl: entries, checks: undefined });
