@@ -3,7 +3,10 @@ import type { ConnectionState, Holding } from './support/diagnostics.js';
 
 /** A snapshot that `JSON.stringify` accepts as it is. */
 export interface Inspection {
-  /** Whether a server serves the session, and has confirmed it in time if it holds or waits to. */
+  /**
+   * Whether a server serves the session, and has answered a request that was sent within the session
+   * timeout. If the session holds something or waits to, its lease must also be good.
+   */
   healthy: boolean;
   connection: ConnectionState;
   /** The address in use, or `undefined` during an outage. */
@@ -31,7 +34,7 @@ export function inspectClient({ link, watches, holdings }: Client, keptNodes: nu
     ? session.lease.remainingMs === 0
     : session.lease.hasLapsed;
   return {
-    healthy: isLive && connection !== undefined && !hasLapsed,
+    healthy: isLive && connection !== undefined && session.isRecentlyAnswered && !hasLapsed,
     connection: link.state,
     server: connection?.server,
     sessionId: isLive ? `0x${session.id.toString(16)}` : undefined,

@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import type { Instant } from '../driver/connection.js';
+import { type Instant, now } from '../driver/connection.js';
 import type { Grant, SessionKey } from '../driver/transport.js';
 import { lapseChannel } from '../support/diagnostics.js';
 import { Lifetime } from '../support/lifetime.js';
@@ -13,11 +13,14 @@ export class SessionState extends Lifetime {
   timeoutMs: number;
   readonly #key: SessionKey;
   #lastAnswerAt = performance.now();
+  /** When the latest request that a server has answered was sent. */
+  #lastAnswered: Instant;
 
   constructor(grant: Grant, dialledAt: Instant, beat: () => void) {
     super();
     this.id = grant.id;
     this.#key = grant;
+    this.#lastAnswered = dialledAt;
     this.timeoutMs = grant.timeoutMs;
     this.lease = new Lease(grant.timeoutMs, dialledAt, beat, (holders) => {
       if (lapseChannel.hasSubscribers) lapseChannel.publish({ sessionId: grant.id, holders });
@@ -32,6 +35,15 @@ export class SessionState extends Lifetime {
     return performance.now() - this.#lastAnswerAt;
   }
 
+  /**
+   * Whether a server has answered a request that was sent within the session timeout. The time of
+   * the answer would not do, as that may have waited in the socket while the process was stopped.
+   */
+  get isRecentlyAnswered(): boolean {
+    const [then, { monotonic, wall }] = [this.#lastAnswered, now()];
+    return Math.max(monotonic - then.monotonic, wall - then.wall) < this.timeoutMs;
+  }
+
   resume({ timeoutMs }: Grant, dialledAt: Instant): void {
     this.timeoutMs = timeoutMs;
     this.lease.resume(dialledAt, timeoutMs);
@@ -39,6 +51,7 @@ export class SessionState extends Lifetime {
 
   recordAnswer(sent: Instant, byQuorum: boolean): void {
     this.#lastAnswerAt = performance.now();
+    if (sent.monotonic > this.#lastAnswered.monotonic) this.#lastAnswered = sent;
     this.lease.recordAnswer(sent, byQuorum);
   }
 }
