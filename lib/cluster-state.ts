@@ -25,7 +25,7 @@ import { normalizePath } from './protocol/paths.js';
 import type { TransactionOperation, TransactionResults } from './protocol/transaction-types.js';
 import { Reads } from './reads.js';
 import type { ConnectOptions } from './settings.js';
-import { checkFlag, checkFunction, checkOptions, refuse } from './support/checks.js';
+import { checkFlag, checkFunction, checkOptions, refuse, refuseOptions } from './support/checks.js';
 import type { ConnectionState } from './support/diagnostics.js';
 import { Resource } from './support/resource.js';
 import { isPromiseLike, type WaitOptions } from './support/waiting.js';
@@ -132,7 +132,8 @@ export class ClusterState extends Resource {
    * Stops keeping a node, and deletes it if this session owns it. It does not wait out an outage:
    * the node is then deleted once the client has reconnected.
    */
-  async releaseEphemeralNode(path: string): Promise<void> {
+  async releaseEphemeralNode(path: string, ...extra: []): Promise<void> {
+    refuseOptions('releaseEphemeralNode', extra);
     await this.#client.link.waitUnlessOffline(this.#writes.kept.release(normalizePath(path)));
   }
 
@@ -225,26 +226,31 @@ export class ClusterState extends Resource {
   }
 
   /** Adds a callback for the events that `{ watch: true }` reads ask for, and returns its id. */
-  register(callback: NodeCallback): string {
+  register(callback: NodeCallback, ...extra: []): string {
+    refuseOptions('register', extra);
     return this.#callbacks.register(checkFunction('callback', callback));
   }
 
-  unregister(id: string): void {
+  unregister(id: string, ...extra: []): void {
+    refuseOptions('unregister', extra);
     this.#callbacks.unregister(id);
   }
 
   /** The node's data now and after each change; `undefined` while there is no node. */
-  watchData(path: string): Observable<Buffer | undefined> {
+  watchData(path: string, ...extra: []): Observable<Buffer | undefined> {
+    refuseOptions('watchData', extra);
     return this.#watches.data(path);
   }
 
   /** As `watchData`, but with the metadata, and also after a write of the same data. */
-  watchNode(path: string): Observable<ZNode | undefined> {
+  watchNode(path: string, ...extra: []): Observable<ZNode | undefined> {
+    refuseOptions('watchNode', extra);
     return this.#watches.node(path);
   }
 
   /** The children's sorted names now and after each change. */
-  watchChildren(path: string): Observable<string[]> {
+  watchChildren(path: string, ...extra: []): Observable<string[]> {
+    refuseOptions('watchChildren', extra);
     return this.#watches.children(path);
   }
 
@@ -263,7 +269,8 @@ export class ClusterState extends Resource {
   }
 
   /** A plain snapshot for a health endpoint. It sends nothing. */
-  inspect(): Inspection {
+  inspect(...extra: []): Inspection {
+    refuseOptions('inspect', extra);
     return inspectClient(this.#client, this.#writes.kept.size);
   }
 

@@ -1,6 +1,7 @@
 import { type Owner, Resource } from '../support/resource.js';
 import { sleep } from '../support/waiting.js';
 import type { Term } from './term.js';
+import { refuseOptions } from '../support/checks.js';
 
 /**
  * One acquisition of a lock. Once lost it stays lost, and its node is removed. Pass it whole as the
@@ -48,7 +49,8 @@ export class Hold extends Resource {
     return !this.#wasHeldToTheEnd && !this.isHeld;
   }
 
-  release(): Promise<void> {
+  async release(...extra: []): Promise<void> {
+    refuseOptions('release', extra);
     return this.close();
   }
 

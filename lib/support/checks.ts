@@ -62,3 +62,18 @@ export function checkOptions<T extends object, const Known extends readonly (key
   }
   return options;
 }
+
+/**
+ * For a method without options, which would otherwise silently ignore a signal, a fence or a
+ * callback. An index or an event's name passes, as `map` and emitters add those to their calls.
+ */
+export function refuseOptions(method: string, extra: readonly unknown[]): void {
+  if (extra.length === 0) return;
+  const [given] = extra;
+  if (typeof given === 'function') throw new InvalidOptionError(`${method} takes no callback here`);
+  if (typeof given !== 'object' || Array.isArray(given)) return;
+  for (const key in given) {
+    const what = given instanceof AbortSignal ? 'an AbortSignal' : quote(key);
+    throw new InvalidOptionError(`${method} takes no options here, but was given ${what}`);
+  }
+}

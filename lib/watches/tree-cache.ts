@@ -4,6 +4,7 @@ import type { Owner } from '../support/resource.js';
 import { Cache } from './cache.js';
 import type { NodeChange } from './tree-mirror.js';
 import type { TreeNotice } from './tree-watch.js';
+import { refuseOptions } from '../support/checks.js';
 
 /**
  * A subtree in memory, which a watch keeps up to date. During an outage it has the last known
@@ -27,14 +28,16 @@ export class TreeCache extends Cache {
   }
 
   /** A copy of the node's data, by its absolute path. It throws once the cache is closed or has failed. */
-  get(path: string): Buffer | undefined {
+  get(path: string, ...extra: []): Buffer | undefined {
+    refuseOptions('get', extra);
     this.lifetime.throwIfOver();
     const data = this.#data.get(normalizePath(path));
     return data && Buffer.from(data);
   }
 
   /** The children's names, sorted. None for no node. */
-  children(path: string): string[] {
+  children(path: string, ...extra: []): string[] {
+    refuseOptions('children', extra);
     this.lifetime.throwIfOver();
     return [...(this.#names.get(normalizePath(path)) ?? [])].sort();
   }

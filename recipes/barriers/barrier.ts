@@ -4,6 +4,7 @@ import {
   checkOptions,
   firstValue,
   normalizePath,
+  refuseOptions,
   type WaitOptions,
 } from '../../lib/support/index.js';
 import { localAddress } from '../support/local-address.js';
@@ -14,7 +15,8 @@ export class Barrier {
   readonly #state: ClusterState;
   readonly #path: string;
 
-  constructor(state: ClusterState, path: string) {
+  constructor(state: ClusterState, path: string, ...extra: []) {
+    refuseOptions('new Barrier', extra);
     internalsOf(state);
     this.#state = state;
     this.#path = normalizePath(path);

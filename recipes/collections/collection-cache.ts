@@ -1,6 +1,12 @@
 import type { Observable } from 'rxjs';
 import { Cache } from '../../lib/index.js';
-import { checkString, type Owner, type Report, type WaitOptions } from '../../lib/support/index.js';
+import {
+  checkString,
+  type Owner,
+  refuseOptions,
+  type Report,
+  type WaitOptions,
+} from '../../lib/support/index.js';
 
 export interface CollectionCacheOptions extends WaitOptions {
   /** Keeps serving a record's last valid value while it is invalid. That is still reported. */
@@ -38,7 +44,8 @@ export class CollectionCache<T> extends Cache {
   }
 
   /** It throws once the cache is closed or has failed. */
-  get(id: string): T | undefined {
+  get(id: string, ...extra: []): T | undefined {
+    refuseOptions('get', extra);
     this.lifetime.throwIfOver();
     return this.#records?.get(checkString('An id', id));
   }

@@ -5,6 +5,7 @@ import {
   checkOptions,
   ErrorStream,
   mapInBulk,
+  refuseOptions,
   sameData,
   shouldYield,
   type WaitOptions,
@@ -86,22 +87,26 @@ export class CollectionReader<T> {
   }
 
   /** The record now and after each change. One that is not valid gives `undefined`, and is reported. */
-  watch(id: string): Observable<T | undefined> {
+  watch(id: string, ...extra: []): Observable<T | undefined> {
+    refuseOptions('watch', extra);
     const unchanged = (a?: ZNode, b?: ZNode): boolean => sameData(a?.data, b?.data);
     return ofValues(this.#watchOne(id, unchanged).pipe(map((record) => record?.value)));
   }
 
   /** As `watch`, but also after a write of the same value. */
-  watchVersioned(id: string): Observable<Versioned<T> | undefined> {
+  watchVersioned(id: string, ...extra: []): Observable<Versioned<T> | undefined> {
+    refuseOptions('watchVersioned', extra);
     return ofValues(this.#watchOne(id, () => false));
   }
 
-  watchIds(): Observable<string[]> {
+  watchIds(...extra: []): Observable<string[]> {
+    refuseOptions('watchIds', extra);
     return this.directory.watchIds(this.#errors.report);
   }
 
   /** All valid records, first once loaded and then after each change, which costs one read. */
-  watchAll(): Observable<ReadonlyMap<string, T>> {
+  watchAll(...extra: []): Observable<ReadonlyMap<string, T>> {
+    refuseOptions('watchAll', extra);
     return ofValues(
       this.directory.watch((state) =>
         watchRecords(state, this.path, this.#format, this.#errors.report),

@@ -4,7 +4,13 @@ import {
   InvalidOptionError,
   type TransactionOperation,
 } from '../../lib/index.js';
-import { isPromiseLike, mapInBulk, parentPath, refuse } from '../../lib/support/index.js';
+import {
+  isPromiseLike,
+  mapInBulk,
+  parentPath,
+  refuse,
+  refuseOptions,
+} from '../../lib/support/index.js';
 import { QueueWrites } from '../work/queue/queue-writes.js';
 import type { WorkItem } from '../work/queue/work-item.js';
 import type { WorkQueue } from '../work/queue/work-queue.js';
@@ -62,7 +68,12 @@ export class TransactionRun implements Transaction {
     this.#queues = new QueueWrites(state);
   }
 
-  async get<T, Input>(collection: Collection<T, Input>, id: string): Promise<T | undefined> {
+  async get<T, Input>(
+    collection: Collection<T, Input>,
+    id: string,
+    ...extra: []
+  ): Promise<T | undefined> {
+    refuseOptions('get', extra);
     const path = this.#pathOf(collection, id);
     const write = this.#writes.get(path);
     if (write?.type === 'delete') return undefined;
@@ -72,7 +83,8 @@ export class TransactionRun implements Transaction {
     return value;
   }
 
-  set<T, Input>(collection: Collection<T, Input>, id: string, value: Input): void {
+  set<T, Input>(collection: Collection<T, Input>, id: string, value: Input, ...extra: []): void {
+    refuseOptions('set', extra);
     const path = this.#pathOf(collection, id);
     if (collection.isSecret) {
       const message = `A transaction cannot set the secret ${path}, as it cannot replace an ACL`;
@@ -86,7 +98,8 @@ export class TransactionRun implements Transaction {
     this.#writes.set(path, { type: 'set', codec, record, merges });
   }
 
-  delete<T, Input>(collection: Collection<T, Input>, id: string): void {
+  delete<T, Input>(collection: Collection<T, Input>, id: string, ...extra: []): void {
+    refuseOptions('delete', extra);
     const path = this.#pathOf(collection, id);
     this.#writes.set(path, { type: 'delete', raisesParent: collection.directory.isOwn });
   }
@@ -100,7 +113,8 @@ export class TransactionRun implements Transaction {
     this.#awaitLater(this.#queues.put(queue, value, options));
   }
 
-  ack(item: WorkItem<unknown>): void {
+  ack(item: WorkItem<unknown>, ...extra: []): void {
+    refuseOptions('ack', extra);
     if (this.#hasEnded) throw new InvalidOptionError(`The transaction cannot ack: ${HAS_ENDED}`);
     this.#queues.ack(item);
   }

@@ -14,6 +14,7 @@ import {
   ignoring,
   mapInBulk,
   normalizePath,
+  refuseOptions,
   Resource,
   type WaitOptions,
   wallTime,
@@ -32,7 +33,8 @@ export class ServiceDiscovery extends Resource {
   readonly #basePath: string;
   readonly #registrations = new Map<string, ServiceRegistration>();
 
-  constructor(state: ClusterState, basePath: string) {
+  constructor(state: ClusterState, basePath: string, ...extra: []) {
+    refuseOptions('new ServiceDiscovery', extra);
     super(internalsOf(state), 'The service discovery');
     this.#state = state;
     this.#basePath = normalizePath(basePath);
@@ -70,7 +72,8 @@ export class ServiceDiscovery extends Resource {
   }
 
   /** The names of the services that have an instance. */
-  async names(options?: WaitOptions): Promise<string[]> {
+  async names(options: WaitOptions = {}): Promise<string[]> {
+    options = { ...checkOptions(options, ['signal']) };
     const names = await this.#state.getChildren(this.#basePath, options);
     // A service's directory outlasts its last instance. One that an ACL hides may have some.
     const isEmpty = await mapInBulk(names, (name) =>
@@ -82,7 +85,8 @@ export class ServiceDiscovery extends Resource {
   }
 
   /** A service's instances, disabled ones included, in the order of their ids. */
-  async instances(name: string, options?: WaitOptions): Promise<ServiceInstance[]> {
+  async instances(name: string, options: WaitOptions = {}): Promise<ServiceInstance[]> {
+    options = { ...checkOptions(options, ['signal']) };
     const service = this.#servicePath(name);
     const read = async (path: string): Promise<ServiceInstance[]> => {
       try {
@@ -99,7 +103,8 @@ export class ServiceDiscovery extends Resource {
   }
 
   /** As `instances`, now and after each change. */
-  watch(name: string): Observable<ServiceInstance[]> {
+  watch(name: string, ...extra: []): Observable<ServiceInstance[]> {
+    refuseOptions('watch', extra);
     const format = { key: (id: string) => id, decode: decodeInstance };
     return ofValues(
       watchRecords(this.#state, this.#servicePath(name), format, this.report).pipe(

@@ -9,6 +9,7 @@ import {
   checkString,
   firstValue,
   type Owner,
+  refuseOptions,
   Resource,
   type WaitOptions,
 } from '../../lib/support/index.js';
@@ -72,7 +73,8 @@ export class ServiceProvider extends Resource {
   }
 
   /** Skips the instance for `downMs`. If all are skipped, `get` gives the one that failed longest ago. */
-  noteError(instance: Pick<ServiceInstance, 'id'>): void {
+  noteError(instance: Pick<ServiceInstance, 'id'>, ...extra: []): void {
+    refuseOptions('noteError', extra);
     const id = checkString("The instance's id", instance?.id);
     this.#downUntil.set(id, performance.now() + this.#downMs);
   }

@@ -1,5 +1,11 @@
 import { type ClusterState, internalsOf } from '../../lib/index.js';
-import { checkOptions, type Owner, Resource, type WaitOptions } from '../../lib/support/index.js';
+import {
+  checkOptions,
+  type Owner,
+  refuseOptions,
+  Resource,
+  type WaitOptions,
+} from '../../lib/support/index.js';
 import type { ServiceDetails, ServiceInstance } from './instance-types.js';
 import { decodeInstance, encodeInstance, withDetails } from './service-instance.js';
 
@@ -59,7 +65,8 @@ export class ServiceRegistration extends Resource {
     this.#instance = decodeInstance(written as Buffer, this.#path);
   }
 
-  unregister(): Promise<void> {
+  async unregister(...extra: []): Promise<void> {
+    refuseOptions('unregister', extra);
     return this.close();
   }
 

@@ -6,6 +6,7 @@ import {
   checkOptions,
   childPath,
   normalizePath,
+  refuseOptions,
   Resource,
 } from '../../lib/support/index.js';
 import { type Callbacks, contenderCallbacks, refuseSecondStart } from './callbacks.js';
@@ -42,7 +43,8 @@ export class DefaultLeaderElectionService extends Resource implements LeaderElec
   }
 
   /** Resolves once in line. It can succeed only once. */
-  async start(target: LeaderContender): Promise<void> {
+  async start(target: LeaderContender, ...extra: []): Promise<void> {
+    refuseOptions('start', extra);
     if (this.#running) refuseSecondStart();
     this.lifetime.throwIfOver();
     const contender = contenderCallbacks(target, this.report);
@@ -78,13 +80,15 @@ export class DefaultLeaderElectionService extends Resource implements LeaderElec
     );
   }
 
-  hasLeadership(sessionId: string): boolean {
+  hasLeadership(sessionId: string, ...extra: []): boolean {
+    refuseOptions('hasLeadership', extra);
     const grant = this.#grant;
     return grant !== undefined && grant.sessionId === sessionId && !grant.term.isOver;
   }
 
   /** It never rejects: a failure goes to `handleError`, and publishing is tried again. */
-  async confirmLeadership(sessionId: string, address: string): Promise<void> {
+  async confirmLeadership(sessionId: string, address: string, ...extra: []): Promise<void> {
+    refuseOptions('confirmLeadership', extra);
     const grant = this.#grant;
     if (!grant || !this.#running || !this.hasLeadership(sessionId)) return;
     const { report } = this.#running.contender;
@@ -98,7 +102,8 @@ export class DefaultLeaderElectionService extends Resource implements LeaderElec
     }
   }
 
-  stop(): Promise<void> {
+  async stop(...extra: []): Promise<void> {
+    refuseOptions('stop', extra);
     return this.close();
   }
 

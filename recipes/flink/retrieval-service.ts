@@ -5,6 +5,7 @@ import {
   checkOptions,
   childPath,
   normalizePath,
+  refuseOptions,
   Resource,
 } from '../../lib/support/index.js';
 import { whileConnected } from '../leader/participants.js';
@@ -42,7 +43,8 @@ export class DefaultLeaderRetrievalService extends Resource implements LeaderRet
   }
 
   // eslint-disable-next-line @typescript-eslint/require-await
-  async start(target: LeaderRetrievalListener): Promise<void> {
+  async start(target: LeaderRetrievalListener, ...extra: []): Promise<void> {
+    refuseOptions('start', extra);
     if (this.#listener) refuseSecondStart();
     this.lifetime.throwIfOver();
     const listener = (this.#listener = listenerCallbacks(target, this.report));
@@ -55,7 +57,8 @@ export class DefaultLeaderRetrievalService extends Resource implements LeaderRet
       });
   }
 
-  stop(): Promise<void> {
+  async stop(...extra: []): Promise<void> {
+    refuseOptions('stop', extra);
     return this.close();
   }
 

@@ -1,6 +1,6 @@
 /* eslint-disable @typescript-eslint/require-await -- the interfaces are asynchronous */
 import { type Observable, of } from 'rxjs';
-import { checkString } from '../../lib/support/index.js';
+import { checkString, refuseOptions } from '../../lib/support/index.js';
 import {
   type Callbacks,
   contenderCallbacks,
@@ -23,19 +23,26 @@ export class StandaloneLeaderElectionService implements LeaderElectionService {
   #contender: Callbacks<LeaderContender> | undefined;
 
   /** Grants before it returns. It may be called again after `stop`. */
-  async start(contender: LeaderContender): Promise<void> {
+  async start(contender: LeaderContender, ...extra: []): Promise<void> {
+    refuseOptions('start', extra);
     if (this.#contender) refuseSecondStart();
     this.#contender = contenderCallbacks(contender);
     this.#contender.call((each) => each.grantLeadership(STANDALONE_SESSION_ID));
   }
 
-  confirmLeadership: LeaderElectionService['confirmLeadership'] = async () => {};
+  confirmLeadership: LeaderElectionService['confirmLeadership'] = async (
+    _sessionId,
+    _address,
+    ...extra: []
+  ) => refuseOptions('confirmLeadership', extra);
 
-  hasLeadership(sessionId: string): boolean {
+  hasLeadership(sessionId: string, ...extra: []): boolean {
+    refuseOptions('hasLeadership', extra);
     return this.#contender !== undefined && sessionId === STANDALONE_SESSION_ID;
   }
 
-  async stop(): Promise<void> {
+  async stop(...extra: []): Promise<void> {
+    refuseOptions('stop', extra);
     const contender = this.#contender;
     this.#contender = undefined;
     contender?.call((each) => each.revokeLeadership());
@@ -52,7 +59,8 @@ export class StandaloneLeaderRetrievalService implements LeaderRetrievalService 
   readonly #leader: LeaderInformation;
   #isStarted = false;
 
-  constructor(address: string, sessionId: string = STANDALONE_SESSION_ID) {
+  constructor(address: string, sessionId: string = STANDALONE_SESSION_ID, ...extra: []) {
+    refuseOptions('new StandaloneLeaderRetrievalService', extra);
     this.#leader = {
       address: checkString('address', address),
       sessionId: checkSessionId(sessionId),
@@ -61,14 +69,16 @@ export class StandaloneLeaderRetrievalService implements LeaderRetrievalService 
   }
 
   /** Notifies before it returns. It may be called again after `stop`. */
-  async start(target: LeaderRetrievalListener): Promise<void> {
+  async start(target: LeaderRetrievalListener, ...extra: []): Promise<void> {
+    refuseOptions('start', extra);
     if (this.#isStarted) refuseSecondStart();
     const listener = listenerCallbacks(target);
     this.#isStarted = true;
     listener.call((each) => each.notifyLeaderAddress(this.#leader.address, this.#leader.sessionId));
   }
 
-  async stop(): Promise<void> {
+  async stop(...extra: []): Promise<void> {
+    refuseOptions('stop', extra);
     this.#isStarted = false;
   }
 

@@ -27,6 +27,7 @@ import {
   normalizePath,
   Notifier,
   type Owner,
+  refuseOptions,
   Resource,
   sleep,
   throwIfEnded,
@@ -193,7 +194,8 @@ export class LeaderLatch extends Resource {
    * Runs `task` once in each term, never two runs at a time. A task that throws is reported on
    * `errors$`, and the latch goes to the back of the line.
    */
-  whileLeader(task: (leadership: Leadership) => unknown): LeaderTask {
+  whileLeader(task: (leadership: Leadership) => unknown, ...extra: []): LeaderTask {
+    refuseOptions('whileLeader', extra);
     const started = new Task(this, this.#tasks, task);
     this.#supervisor.start(started);
     return started;

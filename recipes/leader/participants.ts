@@ -12,7 +12,13 @@ import {
   throwError,
 } from 'rxjs';
 import { type ClusterState, internalsOf, NoAuthError, type ZNode } from '../../lib/index.js';
-import { childPath, ignoring, mapInBulk, type WaitOptions } from '../../lib/support/index.js';
+import {
+  checkOptions,
+  childPath,
+  ignoring,
+  mapInBulk,
+  type WaitOptions,
+} from '../../lib/support/index.js';
 import { inArrivalOrder } from '../tickets/line.js';
 
 /** The id in a ticket, which is empty if an ACL hides it. `undefined` for no node, or a data node. */
@@ -27,8 +33,9 @@ function idIn(reading: Promise<ZNode | undefined>): Promise<string | undefined> 
 export async function readParticipants(
   state: ClusterState,
   path: string,
-  options?: WaitOptions,
+  options: WaitOptions = {},
 ): Promise<string[]> {
+  options = { ...checkOptions(options, ['signal']) };
   const names = inArrivalOrder(await state.getChildren(path, options));
   const ids = await mapInBulk(names, (name) => idIn(state.getNode(childPath(path, name), options)));
   return ids.filter((id) => id !== undefined);

@@ -11,6 +11,7 @@ import {
   checkOptions,
   normalizePath,
   refuse,
+  refuseOptions,
   Resource,
   type WaitOptions,
 } from '../../lib/support/index.js';
@@ -118,7 +119,8 @@ export class LiveStorm extends Resource {
   }
 
   /** Nobody is named while this client's session is lost. */
-  watchLeader(): Observable<string | undefined> {
+  watchLeader(...extra: []): Observable<string | undefined> {
+    refuseOptions('watchLeader', extra);
     return ofValues(this.#latch.watch((state) => watchLeader(state, this.#latch.path)));
   }
 

@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import type { WaitOptions } from '../../lib/support/index.js';
+import { refuseOptions, type WaitOptions } from '../../lib/support/index.js';
 import { CollectionReader } from '../collections/collection-reader.js';
 import type { Directory } from '../collections/directory.js';
 import { stormCodec } from './codec.js';
@@ -21,7 +21,8 @@ export abstract class LiveSubtree {
     return this.#directory.ids(this.#directory.owner.report, options);
   }
 
-  watchIds(): Observable<string[]> {
+  watchIds(...extra: []): Observable<string[]> {
+    refuseOptions('watchIds', extra);
     return this.#directory.watchIds(this.#directory.owner.report);
   }
 

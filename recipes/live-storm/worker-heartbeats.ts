@@ -1,4 +1,4 @@
-import type { WaitOptions } from '../../lib/support/index.js';
+import { refuseOptions, type WaitOptions } from '../../lib/support/index.js';
 import type { CollectionReader } from '../collections/collection-reader.js';
 import type { Worker } from '../storm/records.js';
 import { workerId } from '../storm/subtree.js';
@@ -10,7 +10,8 @@ import { LiveSubtree } from './subtree.js';
 /** Storm's `/workerbeats`. A worker writes its own once a minute by default, and it outlives the worker. */
 export class LiveWorkerHeartbeats extends LiveSubtree {
   /** A topology's heartbeats, by `<node>-<port>`. */
-  of(topology: string): CollectionReader<LiveWorkerHeartbeat> {
+  of(topology: string, ...extra: []): CollectionReader<LiveWorkerHeartbeat> {
+    refuseOptions('of', extra);
     return this.recordsIn([topology], workerHeartbeat);
   }
 

@@ -1,5 +1,10 @@
 import { type ClusterState, internalsOf } from '../../lib/index.js';
-import { checkOptions, normalizePath, protectedName } from '../../lib/support/index.js';
+import {
+  checkOptions,
+  normalizePath,
+  protectedName,
+  refuseOptions,
+} from '../../lib/support/index.js';
 import { placeOfKey } from '../tickets/keys.js';
 import { keyedMarker } from '../tickets/line.js';
 import { type Lock, type LockLine, lockLine, type LockOptions, QueuedLock } from './lock.js';
@@ -27,7 +32,8 @@ export class KeyedMutex {
   }
 
   /** The lock on a key, which may be any text. This sends nothing, and keeps nothing. */
-  key(key: string): Lock {
+  key(key: string, ...extra: []): Lock {
+    refuseOptions('key', extra);
     const place = placeOfKey(this.#line.lockPath, key);
     const newName = (): string => protectedName(keyedMarker(place.key));
     return new QueuedLock(this.#state, { ...this.#line, ...place, newName });

@@ -1,5 +1,11 @@
 import { InvalidOptionError } from '../../lib/index.js';
-import { checkChoice, checkInteger, checkOptions, refuse } from '../../lib/support/index.js';
+import {
+  checkChoice,
+  checkInteger,
+  checkOptions,
+  refuse,
+  refuseOptions,
+} from '../../lib/support/index.js';
 import {
   checkFriendlyOptions,
   formatFriendly,
@@ -38,7 +44,8 @@ export class SnowflakeLayout implements LayoutFields {
    * @param machineBits Replaces the layout's. Any that are added come out of the sequence, unless
    * `sequenceBits` is given. With no sequence left, there are machine ids but no Snowflake ids.
    */
-  constructor(layout: LayoutOption = 'milliseconds', machineBits?: number) {
+  constructor(layout: LayoutOption = 'milliseconds', machineBits?: number, ...extra: []) {
+    refuseOptions('new SnowflakeLayout', extra);
     const given = typeof layout === 'string' ? {} : checkOptions(layout, FIELDS);
     const base = NAMED[baseName(layout)];
     if (machineBits !== undefined && (given.machineBits ?? machineBits) !== machineBits) {
@@ -69,7 +76,8 @@ export class SnowflakeLayout implements LayoutFields {
     return this.unit === 'seconds' ? 1000 : 1;
   }
 
-  pack({ timestamp, machineId, sequence }: SnowflakeParts): bigint {
+  pack({ timestamp, machineId, sequence }: SnowflakeParts, ...extra: []): bigint {
+    refuseOptions('pack', extra);
     const field = (name: string, value: number, bits: number): bigint =>
       BigInt(checkInteger(name, value, 0, 2 ** bits - 1));
     const tick = field('The tick', (timestamp - this.epoch) / this.tickMs, this.timestampBits);

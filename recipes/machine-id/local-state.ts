@@ -2,7 +2,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
-import { checkNonEmpty } from '../../lib/support/index.js';
+import { checkNonEmpty, refuseOptions } from '../../lib/support/index.js';
 import { wholeNumber } from '../support/json.js';
 import { versioned } from '../support/versioned.js';
 import { type Instance, instanceKey } from './instance.js';
@@ -48,27 +48,33 @@ interface Store {
 abstract class NamedStorage implements LocalStateStorage {
   constructor(private readonly store: Store) {}
 
-  async get(namespace: string, instance: Instance): Promise<LocalState | undefined> {
+  async get(namespace: string, instance: Instance, ...extra: []): Promise<LocalState | undefined> {
+    refuseOptions('get', extra);
     return this.store.get(nameOf(namespace, instance));
   }
 
-  async set(namespace: string, instance: Instance, state: LocalState): Promise<void> {
+  async set(namespace: string, instance: Instance, state: LocalState, ...extra: []): Promise<void> {
+    refuseOptions('set', extra);
     await this.store.set(nameOf(namespace, instance), { ...state });
   }
 
-  async remove(namespace: string, instance: Instance): Promise<void> {
+  async remove(namespace: string, instance: Instance, ...extra: []): Promise<void> {
+    refuseOptions('remove', extra);
     await this.store.delete(nameOf(namespace, instance));
   }
 
-  async exists(namespace: string, instance: Instance): Promise<boolean> {
+  async exists(namespace: string, instance: Instance, ...extra: []): Promise<boolean> {
+    refuseOptions('exists', extra);
     return (await this.get(namespace, instance)) !== undefined;
   }
 
-  async clear(namespace: string): Promise<void> {
+  async clear(namespace: string, ...extra: []): Promise<void> {
+    refuseOptions('clear', extra);
     await Promise.all((await this.#namesIn(namespace)).map((name) => this.store.delete(name)));
   }
 
-  async size(namespace: string): Promise<number> {
+  async size(namespace: string, ...extra: []): Promise<number> {
+    refuseOptions('size', extra);
     return (await this.#namesIn(namespace)).length;
   }
 
@@ -80,7 +86,8 @@ abstract class NamedStorage implements LocalStateStorage {
 
 /** Lasts as long as the process. */
 export class MemoryLocalState extends NamedStorage {
-  constructor() {
+  constructor(...extra: []) {
+    refuseOptions('new MemoryLocalState', extra);
     super(new Map());
   }
 }
@@ -89,7 +96,8 @@ export class MemoryLocalState extends NamedStorage {
 export class FileLocalState extends NamedStorage {
   readonly directory: string;
 
-  constructor(directory: string = join(homedir(), '.zk-cluster-state')) {
+  constructor(directory: string = join(homedir(), '.zk-cluster-state'), ...extra: []) {
+    refuseOptions('new FileLocalState', extra);
     directory = resolve(checkNonEmpty('stateDir', directory));
     super({
       get: (name) => readState(join(directory, name)),

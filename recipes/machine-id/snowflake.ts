@@ -1,5 +1,5 @@
 import { InvalidOptionError } from '../../lib/index.js';
-import { checkOptions, refuse } from '../../lib/support/index.js';
+import { checkOptions, refuse, refuseOptions } from '../../lib/support/index.js';
 import type { FriendlyOptions } from './friendly.js';
 import type { SnowflakeLayout } from './layout.js';
 import type { SnowflakeParts } from './layout-types.js';
@@ -19,7 +19,8 @@ export class Snowflake {
   readonly layout: SnowflakeLayout;
   readonly #machine: Machine;
 
-  constructor(machine: Machine) {
+  constructor(machine: Machine, ...extra: []) {
+    refuseOptions('new Snowflake', extra);
     if (!(machine instanceof Machine))
       refuse('machine', 'the result of `await machineId`', machine);
     this.#machine = machine;
@@ -32,12 +33,14 @@ export class Snowflake {
   }
 
   /** Throws `MachineIdLostError` while the machine id's reservation has run out. */
-  next(): bigint {
+  next(...extra: []): bigint {
+    refuseOptions('next', extra);
     return this.#machine.nextId();
   }
 
   /** For layouts of at most 53 bits. */
-  nextNumber(): number {
+  nextNumber(...extra: []): number {
+    refuseOptions('nextNumber', extra);
     if (this.layout.totalBits <= 53) return Number(this.next());
     throw new InvalidOptionError(
       `A number cannot hold ${this.layout.totalBits} bits; use next(), or the layout 'safe-milliseconds'`,

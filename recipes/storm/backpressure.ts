@@ -3,6 +3,7 @@ import { type FenceOptions, ofValues } from '../../lib/index.js';
 import {
   checkInteger,
   MAX_INT32,
+  refuseOptions,
   timer,
   type WaitOptions,
   wallTime,
@@ -29,7 +30,8 @@ export class Backpressure extends Subtree {
   }
 
   /** As `isActive`, now and after each change. It turns false by itself as the stamps age. */
-  watch(topology: string, timeoutMs: number): Observable<boolean> {
+  watch(topology: string, timeoutMs: number, ...extra: []): Observable<boolean> {
+    refuseOptions('watch', extra);
     checkInteger('timeoutMs', timeoutMs, 1);
     const untilAged = (leftMs: number): Observable<boolean> =>
       timer(Math.min(leftMs, MAX_INT32)).pipe(

@@ -1,4 +1,4 @@
-import type { WaitOptions } from '../../lib/support/index.js';
+import { refuseOptions, type WaitOptions } from '../../lib/support/index.js';
 import type { Collection } from '../collections/collection.js';
 import { type BlobReplica, schemas } from './records.js';
 import { Subtree } from './subtree.js';
@@ -12,7 +12,8 @@ export class Blobs extends Subtree {
   );
 
   /** A blob's replicas, by nimbus. Each returns after an expiry, but not after `tearDown`. */
-  replicas(key: string): Collection<BlobReplica> {
+  replicas(key: string, ...extra: []): Collection<BlobReplica> {
+    refuseOptions('replicas', extra);
     const storage = { ephemeral: true, untilDeleted: true };
     return this.layer.collection(this.folder(key), schemas.blobReplica, storage);
   }

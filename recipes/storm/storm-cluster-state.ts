@@ -15,6 +15,7 @@ import {
   type CloseOptions,
   normalizePath,
   refuse,
+  refuseOptions,
   type WaitOptions,
 } from '../../lib/support/index.js';
 import {
@@ -218,7 +219,8 @@ export class StormClusterState implements AsyncDisposable {
     return (await readParticipants(this.#layer.state, this.#latchPath(name), options))[0];
   }
 
-  watchLeader(name: string): Observable<string | undefined> {
+  watchLeader(name: string, ...extra: []): Observable<string | undefined> {
+    refuseOptions('watchLeader', extra);
     return ofValues(this.#layer.watch((state) => watchLeader(state, this.#latchPath(name))));
   }
 
@@ -257,7 +259,9 @@ export class StormClusterState implements AsyncDisposable {
     name: string,
     options: ScheduleOptions & WaitOptions,
     job: (run: ScheduledRun) => unknown,
+    ...extra: []
   ): Promise<Schedule> {
+    refuseOptions('schedule', extra);
     const { signal, ...own } = checkOptions(options, [...SCHEDULE_OPTIONS, 'signal']);
     const path = this.#pathOf('schedules', name);
     return started(new Schedule(this.#layer.state, path, own, job, this.#layer), signal);

@@ -1,6 +1,11 @@
 import type { Observable } from 'rxjs';
 import type { FenceOptions } from '../../lib/index.js';
-import { checkOptions, childPath, type WaitOptions } from '../../lib/support/index.js';
+import {
+  checkOptions,
+  childPath,
+  refuseOptions,
+  type WaitOptions,
+} from '../../lib/support/index.js';
 import { GIVEN, parseWith } from '../support/json.js';
 import { encodeName } from '../support/names.js';
 import type { Layer } from './layer.js';
@@ -23,7 +28,8 @@ export abstract class Subtree {
     return this.idsIn(this.path, options);
   }
 
-  watchIds(): Observable<string[]> {
+  watchIds(...extra: []): Observable<string[]> {
+    refuseOptions('watchIds', extra);
     return this.layer.directory(this.path).watchIds(this.layer.report);
   }
 

@@ -1,5 +1,5 @@
 import type { FenceOptions } from '../../lib/index.js';
-import type { WaitOptions } from '../../lib/support/index.js';
+import { refuseOptions, type WaitOptions } from '../../lib/support/index.js';
 import type { Collection } from '../collections/collection.js';
 import type { CollectionReader } from '../collections/collection-reader.js';
 import { GIVEN, parseWith } from '../support/json.js';
@@ -15,7 +15,8 @@ export interface ExecutorBeat<Stats = unknown> {
 /** Storm's `/workerbeats`. A heartbeat outlives its worker, so its age tells whether that lives. */
 export class WorkerHeartbeats extends Subtree {
   /** A topology's heartbeats, by `<node>-<port>`. */
-  of(topology: string): Collection<WorkerHeartbeat> {
+  of(topology: string, ...extra: []): Collection<WorkerHeartbeat> {
+    refuseOptions('of', extra);
     return this.layer.collection(this.folder(topology), schemas.workerHeartbeat);
   }
 

@@ -4,7 +4,14 @@ import {
   type FenceOptions,
   InvalidDataError,
 } from '../../lib/index.js';
-import { checkInteger, checkOptions, NO_DATA, refuse, toBytes } from '../../lib/support/index.js';
+import {
+  checkInteger,
+  checkOptions,
+  NO_DATA,
+  refuse,
+  refuseOptions,
+  toBytes,
+} from '../../lib/support/index.js';
 import { SharedNode } from './shared-node.js';
 
 export interface SeedOptions<T> {
@@ -34,7 +41,8 @@ export class SharedCount extends SharedNode<number> {
 
 /** Curator's `DistributedAtomicLong`: a signed 64-bit integer in 8 bytes. Absent or empty is 0. */
 export class AtomicLong extends SharedNode<bigint, bigint | number> {
-  constructor(state: ClusterState, path: string) {
+  constructor(state: ClusterState, path: string, ...extra: []) {
+    refuseOptions('new AtomicLong', extra);
     super(state, path, {
       encode: (value) => fill(8, (bytes) => bytes.writeBigInt64BE(checkInt64('The value', value))),
       decode: (data, at) => (data?.length ? exactly(8, data, at).readBigInt64BE() : 0n),

@@ -3,6 +3,7 @@ import {
   abortable,
   checkOptions,
   normalizePath,
+  refuseOptions,
   Resource,
   type WaitOptions,
 } from '../../../lib/support/index.js';
@@ -97,14 +98,16 @@ export class MachineIdDistributor extends Resource {
   }
 
   /** Gives the id back. An unstable instance's is free at once; a stable one's stays its own. */
-  async revert(namespace: string, instance: Instance): Promise<void> {
+  async revert(namespace: string, instance: Instance, ...extra: []): Promise<void> {
+    refuseOptions('revert', extra);
     const machine = this.#require(namespace, instance);
     this.#machines.delete(instanceKey(namespace, instance));
     await machine.close();
   }
 
   /** What this distributor has given the instance, unless it was reverted. */
-  find(namespace: string, instance: Instance): Machine | undefined {
+  find(namespace: string, instance: Instance, ...extra: []): Machine | undefined {
+    refuseOptions('find', extra);
     return this.#machines.get(instanceKey(namespace, instance));
   }
 

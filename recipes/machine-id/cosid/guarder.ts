@@ -6,6 +6,7 @@ import {
   checkInteger,
   checkOptions,
   Lifetime,
+  refuseOptions,
   Resource,
   wallTime,
 } from '../../../lib/support/index.js';
@@ -97,12 +98,19 @@ export class DefaultMachineIdGuarder extends Resource {
     return ofValues(this.#states.asObservable());
   }
 
-  getGuardianStates(): GuardianState[] {
+  getGuardianStates(...extra: []): GuardianState[] {
+    refuseOptions('getGuardianStates', extra);
     return [...this.#registered.values()].map(({ state }) => state);
   }
 
   /** @param distributedAt When `distribute` was called. The lease counts from then. */
-  register(namespace: string, instance: Instance, distributedAt: number = this.#clock.now()): void {
+  register(
+    namespace: string,
+    instance: Instance,
+    distributedAt: number = this.#clock.now(),
+    ...extra: []
+  ): void {
+    refuseOptions('register', extra);
     const key = instanceKey(namespace, instance);
     checkInteger('distributedAt', Math.floor(distributedAt), 0, Number.MAX_SAFE_INTEGER);
     const machine = this.#distributor.find(namespace, instance);
@@ -125,20 +133,23 @@ export class DefaultMachineIdGuarder extends Resource {
   }
 
   /** Stops guarding the instance and ends its lease. The id is not given back. */
-  unregister(namespace: string, instance: Instance): void {
+  unregister(namespace: string, instance: Instance, ...extra: []): void {
+    refuseOptions('unregister', extra);
     const key = instanceKey(namespace, instance);
     this.#registered.get(key)?.lease.lifetime.end(undefined);
     if (this.#registered.delete(key)) this.#publish();
   }
 
   /** `MachineIdLease.FOREVER` under an infinite safe guard. Never valid for an unknown instance. */
-  getLease(namespace: string, instance: Instance): MachineIdLease {
+  getLease(namespace: string, instance: Instance, ...extra: []): MachineIdLease {
+    refuseOptions('getLease', extra);
     const lease = this.#registered.get(instanceKey(namespace, instance))?.lease;
     if (!lease) return new MachineIdLease(`the unregistered ${instance.instanceId}`, this.#clock);
     return this.#options.safeGuardMs === Infinity && lease.isValid ? MachineIdLease.FOREVER : lease;
   }
 
-  start(): void {
+  start(...extra: []): void {
+    refuseOptions('start', extra);
     if (this.isRunning) return;
     const {
       initialDelayMs: firstDelayMs,
@@ -159,12 +170,14 @@ export class DefaultMachineIdGuarder extends Resource {
   }
 
   /** Stops guarding, and gives nothing back. It can be started again. */
-  stop(): void {
+  stop(...extra: []): void {
+    refuseOptions('stop', extra);
     this.#running?.end(null);
   }
 
   /** Brings the next round forward, if the guarder is running. */
-  guardNow(): void {
+  guardNow(...extra: []): void {
+    refuseOptions('guardNow', extra);
     this.#guardNow();
   }
 

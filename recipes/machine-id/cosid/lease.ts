@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { Lifetime } from '../../../lib/support/index.js';
+import { Lifetime, refuseOptions } from '../../../lib/support/index.js';
 import { MachineIdLostError } from '../errors.js';
 
 /** How long after a guard has started its lease lasts: a margin less than the reservation. */
@@ -40,7 +40,8 @@ export class MachineIdLease {
   }
 
   /** Throws `MachineIdLostError` unless the lease is valid. */
-  ensureValid(): void {
+  ensureValid(...extra: []): void {
+    refuseOptions('ensureValid', extra);
     if (this.isValid) return;
     const { isOver, reason: cause } = this.lifetime;
     if (cause instanceof MachineIdLostError) throw cause;

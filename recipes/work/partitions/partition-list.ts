@@ -1,6 +1,12 @@
 import { createHash } from 'node:crypto';
 import { type Data, InvalidOptionError } from '../../../lib/index.js';
-import { checkInteger, checkNonEmpty, quote, refuse } from '../../../lib/support/index.js';
+import {
+  checkInteger,
+  checkNonEmpty,
+  quote,
+  refuse,
+  refuseOptions,
+} from '../../../lib/support/index.js';
 
 /** A count, which stands for `'0'`, `'1'` and so on, or the names. */
 export type Partitions = number | readonly string[];
@@ -27,7 +33,8 @@ export function checkPartitions(partitions: Partitions): readonly string[] {
  * The partition of a key, for a process that is no member. Its index is the first four bytes of the
  * key's SHA-256, big-endian and unsigned, modulo the count. That will never change.
  */
-export function partitionFor(key: Data, partitions: Partitions): string {
+export function partitionFor(key: Data, partitions: Partitions, ...extra: []): string {
+  refuseOptions('partitionFor', extra);
   if (typeof key !== 'string' && !ArrayBuffer.isView(key)) refuse('key', 'a string or bytes', key);
   const names = Array.isArray(partitions) ? (partitions as readonly string[]) : undefined;
   const count = names?.length ?? (partitions as number);

@@ -17,6 +17,7 @@ import {
   normalizePath,
   type Owner,
   quote,
+  refuseOptions,
   Resource,
   retryUntilEnded,
   type WaitOptions,
@@ -113,7 +114,8 @@ export class Partitioner extends Resource {
   }
 
   /** The key's partition among the stored ones, by a hash that will never change. */
-  partitionFor(key: Data): string {
+  partitionFor(key: Data, ...extra: []): string {
+    refuseOptions('partitionFor', extra);
     return partitionFor(key, this.partitions);
   }
 
@@ -136,7 +138,8 @@ export class Partitioner extends Resource {
    * Runs `task` once in each ownership of a partition. One that throws is reported on `errors$`, and
    * runs again after a pause. The partition stays owned when the task returns.
    */
-  whileOwner(task: (ownership: Ownership) => unknown): OwnerTask {
+  whileOwner(task: (ownership: Ownership) => unknown, ...extra: []): OwnerTask {
+    refuseOptions('whileOwner', extra);
     const started = new Task(this, this.#tasks, task);
     this.#share?.start(started);
     return started;

@@ -15,6 +15,7 @@ import {
   type Cancellation,
   checkOptions,
   Lifetime,
+  refuseOptions,
   sleep,
 } from '../../../lib/support/index.js';
 import { throughOutages } from '../../support/outages.js';
@@ -101,11 +102,12 @@ export class Claim extends HeldNode {
       value,
       data,
       attempt: this.#past.attempts,
-      ack: () => this.ack(),
+      ack: (...extra: []) => withoutOptions('ack', extra, () => this.ack()),
       nack: async (options: NackOptions = {}) => {
         await this.giveBack(checkDelay(checkOptions(options, ['delayMs']).delayMs));
       },
-      reject: (error?: unknown) => this.reject('rejected', error),
+      reject: (error?: unknown, ...extra: []) =>
+        withoutOptions('reject', extra, () => this.reject('rejected', error)),
       [Symbol.asyncDispose]: () => this.giveBack(0),
       [CLAIM]: this,
     });
@@ -270,4 +272,14 @@ export class Claim extends HeldNode {
     }
     this.#resolveUnlocked(this.entry.name);
   }
+}
+
+/** It is not `async`: the claim handles the promise of `settle`, so a holder need not await that. */
+function withoutOptions(method: string, extra: [], settle: () => Promise<void>): Promise<void> {
+  try {
+    refuseOptions(method, extra);
+  } catch (error) {
+    return Promise.reject(error);
+  }
+  return settle();
 }

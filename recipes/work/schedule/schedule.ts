@@ -20,6 +20,7 @@ import {
   normalizePath,
   Notifier,
   type Owner,
+  refuseOptions,
   Resource,
   retryUntilEnded,
   type WaitOptions,
@@ -120,6 +121,8 @@ export class Schedule extends Resource {
     job: (run: ScheduledRun) => unknown,
     /** @internal */ owner: Owner = internalsOf(state),
   ) {
+    // The types hide `owner`, so a caller may take its place for that of the options.
+    if (!owner.lifetime) refuseOptions('new Schedule', [owner]);
     super(owner, `The schedule on ${path}`, path);
     checkOptions(options, SCHEDULE_OPTIONS);
     const { catchUp = 'latest', maxAttempts = 3, id = processId(), drainMs = DRAIN_MS } = options;
