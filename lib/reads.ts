@@ -10,12 +10,13 @@ import { writeThroughQuorum } from './session/probes.js';
 import { requireWireDriver } from './settings.js';
 import { checkFlag, checkOptions } from './support/checks.js';
 import type { WaitOptions } from './support/waiting.js';
-import type { CallbackRegistry } from './watches/callback-registry.js';
+import type { Arm, CallbackRegistry } from './watches/callback-registry.js';
 import { lookUp, orHidden } from './writes/lookup.js';
 
 const NO_OPTIONS: ReadOptions = {};
 
-type Read<T> = (connection: Connection, path: string, watch: boolean) => Promise<T>;
+/** `arm` is given if the read is to leave a watch. */
+type Read<T> = (connection: Connection, path: string, arm: Arm | undefined) => Promise<T>;
 
 /** Every read of the client. One with `watch` arms the registered callbacks. */
 export class Reads {
@@ -25,9 +26,9 @@ export class Reads {
   ) {}
 
   getNode(path: string, options?: ReadOptions): Promise<ZNode | undefined> {
-    return this.#read('getNode', path, options, (connection, path, watch) => {
+    return this.#read('getNode', path, options, (connection, path, arm) => {
       const get = (): Promise<ZNode | undefined> => this.client.watches.get(connection, path);
-      const reading = watch ? this.#arming(connection, path, 'data', get) : connection.get(path);
+      const reading = arm ? this.#arming(arm, connection, path, 'data', get) : connection.get(path);
       return reading.then((node) => {
         if (node) this.client.childLosses.note(path, node.stat);
         return node;
@@ -36,10 +37,10 @@ export class Reads {
   }
 
   getChildren(path: string, options?: ReadOptions): Promise<string[]> {
-    return this.#read('getChildren', path, options, async (connection, path, watch) => {
+    return this.#read('getChildren', path, options, async (connection, path, arm) => {
       const list = (): Promise<Listing | undefined> => this.client.watches.list(connection, path);
-      const listing = await (watch
-        ? this.#arming(connection, path, 'children', list)
+      const listing = await (arm
+        ? this.#arming(arm, connection, path, 'children', list)
         : connection.list(path));
       if (listing) this.client.childLosses.note(path, listing.stat);
       return listing?.names.sort() ?? [];
@@ -47,10 +48,10 @@ export class Reads {
   }
 
   exists(path: string, options?: ReadOptions): Promise<boolean> {
-    return this.#read('exists', path, options, async (connection, path, watch) => {
-      if (!watch) return (await lookUp(connection, path)) !== undefined;
+    return this.#read('exists', path, options, async (connection, path, arm) => {
+      if (!arm) return (await lookUp(connection, path)) !== undefined;
       const seen = await this.client.watches.exists(connection, path).catch(orHidden);
-      this.callbacks.arm(path, 'data', seen);
+      arm(path, 'data', seen);
       return seen !== undefined;
     });
   }
@@ -78,13 +79,14 @@ export class Reads {
   }
 
   async #arming<T extends ZNode | Listing>(
+    arm: Arm,
     connection: Connection,
     path: string,
     aspect: 'data' | 'children',
     read: () => Promise<T | undefined>,
   ): Promise<T | undefined> {
     const found = await this.client.watches.orAwaitCreation(connection, path, read);
-    this.callbacks.arm(path, aspect, found?.stat);
+    arm(path, aspect, found?.stat);
     return found;
   }
 
@@ -93,8 +95,9 @@ export class Reads {
     try {
       const path = normalizePath(rawPath);
       const watch = checkFlag('watch', checkOptions(options, ['watch', 'signal']).watch);
+      const arm = watch ? this.callbacks.prepare() : undefined;
       return this.client.call(operation, path, options, (call) =>
-        call.read((connection) => read(connection, path, watch)),
+        call.read((connection) => read(connection, path, arm)),
       );
     } catch (error) {
       return Promise.reject(error);

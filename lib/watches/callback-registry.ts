@@ -22,11 +22,19 @@ interface Armed {
   readonly stopListening: () => void;
 }
 
-/** One-shot watches in the manner of Storm: a read arms one, and every callback hears it fire. */
+/** Arms the callbacks with what a read has found, before any later event can be delivered. */
+export type Arm = (path: string, aspect: Aspect, stat: Sighting) => void;
+
+/**
+ * One-shot watches in the manner of Storm: a read arms one, and every callback hears it fire. The
+ * watches go with the last callback, as one on a node that never changes would stay for good.
+ */
 export class CallbackRegistry {
   readonly #client: Client;
   readonly #callbacks = new Map<string, NodeCallback>();
   readonly #armed = { data: new Map<string, Armed>(), children: new Map<string, Armed>() };
+  /** How often the last callback has been unregistered. */
+  #timesEmptied = 0;
 
   constructor(client: Client) {
     this.#client = client;
@@ -39,11 +47,24 @@ export class CallbackRegistry {
   }
 
   unregister(id: string): void {
-    this.#callbacks.delete(id);
+    if (!this.#callbacks.delete(id) || this.#callbacks.size > 0) return;
+    this.#timesEmptied++;
+    for (const armed of Object.values(this.#armed)) {
+      for (const { stopListening } of armed.values()) stopListening();
+      armed.clear();
+    }
   }
 
-  /** Call it as soon as the read resolves, before any later event can be delivered. */
-  arm(path: string, aspect: Aspect, stat: Sighting): void {
+  /** Call it when a read is asked for. The result does nothing if all callbacks have left since. */
+  prepare(): Arm {
+    const timesEmptied = this.#timesEmptied;
+    return (path, aspect, stat) => {
+      const isUnwanted = this.#timesEmptied > timesEmptied && this.#callbacks.size === 0;
+      if (!isUnwanted) this.#arm(path, aspect, stat);
+    };
+  }
+
+  #arm(path: string, aspect: Aspect, stat: Sighting): void {
     // The read may have overtaken the check for a change that was missed while disconnected.
     this.#compare(path, aspect, stat);
     const stopListening =
