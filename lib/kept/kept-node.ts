@@ -10,6 +10,7 @@ import { ignoreRace, ignoring } from '../support/catching.js';
 import { Lifetime } from '../support/lifetime.js';
 import type { Owner } from '../support/resource.js';
 import { retryUntilEnded } from '../support/retry.js';
+import { unpooled } from '../support/unpooled.js';
 import { Notifier, sleep } from '../support/waiting.js';
 import { HIDDEN } from '../writes/lookup.js';
 import { deleteIfVersion } from '../writes/versioned.js';
@@ -73,14 +74,14 @@ export class KeptNode extends Lifetime {
     this.#restorations = restorations;
     this.path = path;
     this.options = options;
-    this.data = data;
+    this.data = unpooled(data);
     this.onEnd(client.watches.listen(path, 'data', () => this.#checkSoon()));
     this.#keepRestoring().catch((error: unknown) => this.isOver || this.#report(error));
   }
 
   /** `written` is absent if the data is yet to be put in place. */
   remember(data: Buffer, written: { stat?: Stat } | undefined): void {
-    this.data = data;
+    this.data = unpooled(data);
     this.revision = Symbol();
     this.#mzxid = written?.stat?.mzxid;
     this.#sessionId = written && (written.stat?.ephemeralOwner ?? this.#client.link.session.id);

@@ -21,4 +21,5 @@ export { type Cancellation, Lifetime, onEnd, throwIfEnded, withLifetime } from '
 export * from './resource.js';
 export { retryUntilEnded } from './retry.js';
 export { DRAIN_MS, type Drainable } from './scope.js';
+export { copyBytes, unpooled } from './unpooled.js';
 export * from './waiting.js';

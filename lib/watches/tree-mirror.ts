@@ -2,6 +2,7 @@ import { NoAuthError } from '../errors.js';
 import type { Listing, NodeEvent, ZNode } from '../protocol/node.js';
 import { childPath, parentPath } from '../protocol/paths.js';
 import { shouldYield, yieldToEventLoop } from '../support/bulk.js';
+import { unpooled } from '../support/unpooled.js';
 import { HIDDEN, type Sighting } from '../writes/lookup.js';
 import { DueNodes } from './due-nodes.js';
 
@@ -91,9 +92,9 @@ export class TreeMirror {
     if (!found || (node.parent && !node.parent.data)) return this.#remove(node);
     const { data, stat } = found;
     if (!node.data?.equals(data)) {
-      this.changes.push({ type: node.data ? 'changed' : 'added', path: node.path, data });
-      // A small buffer keeps its whole pool alive. Those of the first load share their pools.
-      node.data = node.data ? unpooled(data) : data;
+      const type = node.data ? 'changed' : 'added';
+      node.data = unpooled(data);
+      this.changes.push({ type, path: node.path, data: node.data });
     }
     node.mzxid = stat.mzxid;
     node.denied = undefined;
@@ -185,10 +186,4 @@ export class TreeMirror {
     node.isListed = false;
     if (data) this.changes.push({ type: 'removed', path, data });
   }
-}
-
-function unpooled(data: Buffer): Buffer {
-  const copy = Buffer.allocUnsafeSlow(data.length);
-  data.copy(copy);
-  return copy;
 }

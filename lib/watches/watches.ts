@@ -6,6 +6,7 @@ import { normalizePath } from '../protocol/paths.js';
 import { parseMembers } from '../session/membership.js';
 import { checkInteger } from '../support/checks.js';
 import { shield } from '../support/error-stream.js';
+import { copyBytes, unpooled } from '../support/unpooled.js';
 import { ofValues } from './iterate.js';
 import { type NodeReader, NodeWatch } from './node-watch.js';
 import { WatchPool } from './shared-watch.js';
@@ -14,7 +15,10 @@ import { type TreeEvent, type TreeNotice, TreeWatch } from './tree-watch.js';
 const NODE: NodeReader<ZNode> = {
   operation: 'watchData',
   kind: 'data',
-  read: ({ watches }, connection, path) => watches.get(connection, path),
+  read: async ({ watches }, connection, path) => {
+    const node = await watches.get(connection, path);
+    return node && { data: unpooled(node.data), stat: node.stat };
+  },
 };
 
 const CHILDREN: NodeReader<Listing> = {
@@ -45,7 +49,7 @@ export class Watches {
     return ofValues(
       this.#sharedNode(path).pipe(
         distinctUntilChanged(isSame),
-        map((node) => node && { ...node, data: Buffer.from(node.data) }),
+        map((node) => node && { ...node, data: copyBytes(node.data) }),
       ),
     );
   }
@@ -54,7 +58,7 @@ export class Watches {
     return ofValues(
       this.#sharedNode(path).pipe(
         distinctUntilChanged((a, b) => sameData(a?.data, b?.data)),
-        map((node) => node && Buffer.from(node.data)),
+        map((node) => node && copyBytes(node.data)),
       ),
     );
   }

@@ -18,6 +18,7 @@ import {
   ignoring,
   normalizePath,
   Resource,
+  unpooled,
   type WaitOptions,
   withLifetime,
 } from '../../lib/support/index.js';
@@ -67,7 +68,7 @@ export class DoubleBarrier extends Resource {
     this.#state = state;
     this.#line = {
       path: normalizePath(path),
-      data: Buffer.from(localAddress(state)),
+      data: unpooled(Buffer.from(localAddress(state))),
       // Curator names a member by a UUID. The ten digits that the server appends complete ours.
       newName: () => LOWEST + randomUUID().slice(LOWEST.length, -10),
       containerParents: Number(checkFlag('removeWhenEmpty', options.removeWhenEmpty)),

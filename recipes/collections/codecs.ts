@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import type { Data } from '../../lib/index.js';
-import { refuse } from '../../lib/support/index.js';
+import { copyBytes, refuse } from '../../lib/support/index.js';
 import { fromJson, fromUtf8, GIVEN, invalid, toJson } from '../support/json.js';
 
 /** Turns values into a node's data, and back. `path` is the node's, for error messages. */
@@ -37,7 +37,7 @@ export const codecs: {
       if (types.isUint8Array(value)) return value;
       throw invalid(GIVEN, path, 'must be bytes');
     },
-    decode: (data) => Buffer.from(data),
+    decode: (data) => copyBytes(data),
   },
 };
 

@@ -2,6 +2,7 @@ import { audit, concatMap, defer, filter, finalize, map, type Observable, of } f
 import { type ClusterState, internalsOf, type TreeNotice } from '../../lib/index.js';
 import {
   baseName,
+  copyBytes,
   isPromiseLike,
   normalizePath,
   type Report,
@@ -116,7 +117,7 @@ class RecordMirror<T> {
       try {
         key = this.format.key(baseName(path));
         // A copy, as all who watch the tree share its data.
-        const decoding = data && this.format.decode(Buffer.from(data), path);
+        const decoding = data && this.format.decode(copyBytes(data), path);
         value = isPromiseLike(decoding) ? await decoding : decoding;
       } catch (error) {
         if (data) this.report(error);

@@ -5,6 +5,7 @@ import {
   normalizePath,
   Resource,
   toBytes,
+  unpooled,
   type WaitOptions,
 } from '../../lib/support/index.js';
 import { watchRecords } from '../collections/watch-records.js';
@@ -35,7 +36,7 @@ export class GroupMember extends Resource {
     this.#state = state;
     this.#group = normalizePath(path);
     this.#path = literalChild(this.#group, id, 'id');
-    this.#payload = toBytes(payload);
+    this.#payload = unpooled(toBytes(payload));
   }
 
   /** Each member's payload by its id. It needs no `start`. */
@@ -67,7 +68,7 @@ export class GroupMember extends Resource {
   async setPayload(payload: Data, options: WaitOptions = {}): Promise<void> {
     checkOptions(options, ['signal']);
     this.lifetime.throwIfOver();
-    this.#payload = toBytes(payload);
+    this.#payload = unpooled(toBytes(payload));
     if (this.#starts === 0) return;
     const extras = { until: this.lifetime, keep: { owner: this } };
     await internalsOf(this.#state).writes.setData(this.#path, this.#payload, options, extras);

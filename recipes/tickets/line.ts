@@ -1,4 +1,4 @@
-import { MAX_INT32, protectedName } from '../../lib/support/index.js';
+import { MAX_INT32, protectedName, unpooled } from '../../lib/support/index.js';
 
 /** A directory in which tickets queue, and how ours take part. */
 export interface Line {
@@ -27,7 +27,7 @@ export interface Line {
 
 /** A line with Curator's names. A ticket waits for all ahead; a reader, for all but readers. */
 export function exclusiveLine(path: string, marker: string, data: Buffer): Line {
-  return { path, data, newName: () => protectedName(marker) };
+  return { path, data: unpooled(data), newName: () => protectedName(marker) };
 }
 
 const KEYED_TICKET = /^_c_[0-9a-f-]{36}-(.+)-key--?\d+$/s;

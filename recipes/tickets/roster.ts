@@ -6,7 +6,7 @@ import {
   type Session,
   type Stat,
 } from '../../lib/index.js';
-import { childPath, ignoring, type Listing } from '../../lib/support/index.js';
+import { childPath, ignoring, type Listing, unpooled } from '../../lib/support/index.js';
 import { Contender, type Member } from './contender.js';
 import { UnlistedNodeError } from './errors.js';
 import { inArrivalOrder, isReader, type Line, sequenceOf } from './line.js';
@@ -138,7 +138,7 @@ export class Roster {
     if (contender.guard) return;
     const listener: GuardListener = {
       seen: (stat, data) => {
-        if (stat?.version) contender.rewrittenTo = data;
+        if (stat?.version) contender.rewrittenTo = data && unpooled(data);
         this.#see(contender, stat);
       },
       gone: () => this.remove(contender),

@@ -11,6 +11,7 @@ import {
   refuse,
   refuseOptions,
   toBytes,
+  unpooled,
 } from '../../lib/support/index.js';
 import { SharedNode } from './shared-node.js';
 
@@ -22,7 +23,7 @@ export interface SeedOptions<T> {
 /** Curator's `SharedValue`: any bytes. Its seed is empty by default. */
 export class SharedValue extends SharedNode<Buffer, Data> {
   constructor(state: ClusterState, path: string, options: SeedOptions<Data> = {}) {
-    const seed = toBytes(checkOptions(options, ['seed']).seed ?? NO_DATA);
+    const seed = unpooled(toBytes(checkOptions(options, ['seed']).seed ?? NO_DATA));
     super(state, path, { encode: toBytes, decode: (data) => data ?? Buffer.from(seed) });
   }
 }

@@ -14,6 +14,7 @@ import {
   normalizePath,
   type Owner,
   type Report,
+  unpooled,
 } from '../../../lib/support/index.js';
 import type { ServerClock } from '../../support/server-clock.js';
 
@@ -96,7 +97,7 @@ export function pathsOf(
 export function entryOf(queue: QueuePaths, name: string, { data, stat }: ZNode): Entry {
   return {
     name,
-    data,
+    data: unpooled(data),
     stat,
     path: childPath(queue.itemsPath, name),
     lockPath: childPath(queue.lockPath, name),

@@ -13,6 +13,7 @@ import {
 import {
   abortable,
   baseName,
+  copyBytes,
   isPromiseLike,
   type Lifetime,
   sleep,
@@ -90,12 +91,7 @@ export class Taker<T> {
         claim = await abortable(claiming, until);
         if (!claim) continue;
         await abortable(earlier, until);
-        const delivery = await this.#deliver(
-          claim,
-          entry,
-          Buffer.from(items?.[0] as Buffer),
-          until,
-        );
+        const delivery = await this.#deliver(claim, entry, copyBytes(items?.[0] as Buffer), until);
         if (delivery) return delivery;
       } catch (error) {
         if (claim?.isOver && !until.isOver) continue;
