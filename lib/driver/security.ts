@@ -1,6 +1,7 @@
 import type { ConnectionOptions } from 'node:tls';
 import { InvalidOptionError } from '../errors.js';
 import { checkChoice, checkNonEmpty, checkOptions } from '../support/checks.js';
+import { deepCopy } from '../support/isolate.js';
 
 /** Those of `tls.connect`, such as `ca`, `cert`, `key`, `pfx` and `passphrase`. */
 export type TlsOptions = Omit<ConnectionOptions, 'host' | 'port' | 'path' | 'socket'>;
@@ -47,7 +48,8 @@ export function checkTlsOptions(options: TlsOptions): TlsOptions {
     if (![options[name]].flat().some(isNoPem)) continue;
     throw new InvalidOptionError(`tls.${name} must be the contents of a PEM file, not its path`);
   }
-  return { ...options };
+  // Every reconnection reads them, also after the caller has wiped or reused a key's buffer.
+  return deepCopy({ ...options });
 }
 
 /** A function's result is not known in advance, so it is assumed to have a certificate. */

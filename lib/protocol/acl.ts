@@ -7,9 +7,17 @@ import {
   checkString,
   refuse,
 } from '../support/checks.js';
+import { frozen } from '../support/isolate.js';
 
 /** ZooKeeper's permission bits. Combine them with `|`. */
-export const Perms = { READ: 1, WRITE: 2, CREATE: 4, DELETE: 8, ADMIN: 16, ALL: 31 } as const;
+export const Perms = frozen({
+  READ: 1,
+  WRITE: 2,
+  CREATE: 4,
+  DELETE: 8,
+  ADMIN: 16,
+  ALL: 31,
+} as const);
 
 export interface AclEntry {
   readonly scheme: string;
@@ -26,7 +34,7 @@ export interface Auth {
 }
 
 /** Full access for the identities that the writing connection has, and none for anyone else. */
-export const CREATOR_ONLY_ACL: Acl = [{ scheme: 'auth', id: '', perms: Perms.ALL }];
+export const CREATOR_ONLY_ACL: Acl = frozen([{ scheme: 'auth', id: '', perms: Perms.ALL }]);
 
 export const OPEN_ACL: Acl = [{ scheme: 'world', id: 'anyone', perms: Perms.ALL }];
 

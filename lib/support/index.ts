@@ -17,6 +17,7 @@ export * from './checks.js';
 export { startTimer, wallTime } from './clock.js';
 export * from './closeable.js';
 export * from './error-stream.js';
+export { deepCopy, deepFreeze, frozen } from './isolate.js';
 export { type Cancellation, Lifetime, onEnd, throwIfEnded, withLifetime } from './lifetime.js';
 export * from './resource.js';
 export { retryUntilEnded } from './retry.js';

@@ -49,7 +49,7 @@ export class Watches {
     return ofValues(
       this.#sharedNode(path).pipe(
         distinctUntilChanged(isSame),
-        map((node) => node && { ...node, data: copyBytes(node.data) }),
+        map((node) => node && { data: copyBytes(node.data), stat: { ...node.stat } }),
       ),
     );
   }

@@ -47,7 +47,7 @@ export class Barrier {
   async wait(options: WaitOptions = {}): Promise<void> {
     const { signal } = checkOptions(options, ['signal']);
     // A lagging server might not yet know of a barrier that another client has set.
-    await throughOutages(() => this.#state.sync(this.#path, options));
+    await throughOutages(() => this.#state.sync(this.#path, { signal }));
     let first: bigint | undefined;
     const lifted$ = this.#state
       .watchNode(this.#path)

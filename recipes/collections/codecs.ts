@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import type { Data } from '../../lib/index.js';
-import { copyBytes, refuse } from '../../lib/support/index.js';
+import { copyBytes, frozen, refuse } from '../../lib/support/index.js';
 import { fromJson, fromUtf8, GIVEN, invalid, toJson } from '../support/json.js';
 
 /** Turns values into a node's data, and back. `path` is the node's, for error messages. */
@@ -19,7 +19,7 @@ export const codecs: {
   readonly text: Codec<string>;
   /** The data as it is. */
   readonly bytes: Codec<Buffer>;
-} = {
+} = frozen({
   json: {
     encode: toJson,
     decode: (data, path) => (data.length > 0 ? fromJson(data, path) : undefined),
@@ -39,9 +39,16 @@ export const codecs: {
     },
     decode: (data) => copyBytes(data),
   },
-};
+});
 
+/** An application's codec gets a copy of the data, which it may keep or change. */
 export function checkCodec<T>(codec: Codec<T>): Codec<T> {
-  if (typeof codec?.encode === 'function' && typeof codec.decode === 'function') return codec;
-  return refuse('codec', 'codecs.json, codecs.text, codecs.bytes or { encode, decode }', codec);
+  if (Object.values<unknown>(codecs).includes(codec)) return codec;
+  if (typeof codec?.encode !== 'function' || typeof codec.decode !== 'function') {
+    refuse('codec', 'codecs.json, codecs.text, codecs.bytes or { encode, decode }', codec);
+  }
+  return {
+    encode: (value, path) => codec.encode(value, path),
+    decode: (data, path) => codec.decode(copyBytes(data), path),
+  };
 }

@@ -7,6 +7,7 @@ import {
   type Report,
   type WaitOptions,
 } from '../../lib/support/index.js';
+import type { SharedRecords } from './shared-records.js';
 
 export interface CollectionCacheOptions extends WaitOptions {
   /** Keeps serving a record's last valid value while it is invalid. That is still reported. */
@@ -15,21 +16,21 @@ export interface CollectionCacheOptions extends WaitOptions {
 
 /**
  * A collection's valid records in memory, which a watch keeps up to date. During an outage it has
- * the last known values. All readers share the values, so do not change them.
+ * the last known values. All readers share the values, so those are frozen.
  */
 export class CollectionCache<T> extends Cache {
-  #records: ReadonlyMap<string, T> | undefined;
+  #records: SharedRecords<T> | undefined;
   #snapshot: ReadonlyMap<string, T> | undefined;
 
   /** @internal */
   static async load<T>(
     owner: Owner,
     path: string,
-    mirror: (report: Report) => Observable<ReadonlyMap<string, T>>,
+    mirror: (report: Report) => Observable<SharedRecords<T>>,
     signal: AbortSignal | undefined,
   ): Promise<CollectionCache<T>> {
     const cache = new CollectionCache<T>(owner, path);
-    const hear = (records: ReadonlyMap<string, T>): void => {
+    const hear = (records: SharedRecords<T>): void => {
       cache.#records = records;
       cache.#snapshot = undefined;
       cache.announceChange();
@@ -40,7 +41,7 @@ export class CollectionCache<T> extends Cache {
   /** A snapshot, which later changes leave as it is. It throws once the cache is closed or has failed. */
   get all(): ReadonlyMap<string, T> {
     this.lifetime.throwIfOver();
-    return (this.#snapshot ??= new Map(this.#records));
+    return (this.#snapshot ??= (this.#records as SharedRecords<T>).frozenSnapshot());
   }
 
   /** It throws once the cache is closed or has failed. */

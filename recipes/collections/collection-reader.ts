@@ -65,7 +65,8 @@ export class CollectionReader<T> {
   }
 
   /** All valid records, each as it was when read. The time limit is for making no progress. */
-  async getAll(options?: WaitOptions): Promise<ReadonlyMap<string, T>> {
+  async getAll(options: WaitOptions = {}): Promise<ReadonlyMap<string, T>> {
+    options = { ...checkOptions(options, ['signal']) };
     const ids = await this.ids(options);
     const records = await mapInBulk(ids, async (id) => {
       const path = this.pathOf(id);

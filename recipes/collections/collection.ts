@@ -17,6 +17,7 @@ import {
   checkFlag,
   checkFunction,
   checkOptions,
+  deepCopy,
   isPromiseLike,
   type Lifetime,
   normalizePath,
@@ -161,7 +162,7 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
   /** @internal Throws `NodeExistsError` if the node exists. It replaces no ACL, so a secret may be fenced. */
   async create(id: string, value: Input, options: WriteOptions): Promise<void> {
     const path = this.pathOf(id);
-    const write = this.#protect(options, path);
+    const write = this.#protect({ ...options, acl: deepCopy(options.acl) }, path);
     const { data } = await this.codec.encode(value, path);
     await this.directory.state.create(path, data, write);
   }

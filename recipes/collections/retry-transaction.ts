@@ -50,7 +50,7 @@ export async function retryTransaction<R>(
     lifetime.onEnd(() => clearTimeout(timer));
     for (;;) {
       lifetime.throwIfOver();
-      const result = await attempt(state, callback, options, lifetime);
+      const result = await attempt(state, callback, { fence, signal }, lifetime);
       if (result !== CONFLICT) return result;
       // At random, or those that collided would collide again.
       const ceilingMs = Math.min(FIRST_BACKOFF_MS * 2 ** conflicts++, LONGEST_BACKOFF_MS);

@@ -2,7 +2,6 @@ import { audit, concatMap, defer, filter, finalize, map, type Observable, of } f
 import { type ClusterState, internalsOf, type TreeNotice } from '../../lib/index.js';
 import {
   baseName,
-  copyBytes,
   isPromiseLike,
   normalizePath,
   type Report,
@@ -11,11 +10,15 @@ import {
   yieldToEventLoop,
 } from '../../lib/support/index.js';
 import type { Eventual } from './record-codec.js';
+import { SharedRecords } from './shared-records.js';
 
 export interface RecordFormat<T> {
   /** The key for a node name. It may throw. */
   key(name: string): string;
-  /** `undefined` leaves the node out silently; a throw leaves it out and is reported. */
+  /**
+   * `undefined` leaves the node out silently; a throw leaves it out and is reported. It must not
+   * change the data, which all who watch the tree share.
+   */
   decode(data: Buffer, path: string): Eventual<T | undefined>;
   /** Has a node that turns invalid keep its last value. */
   readonly keepsLastValid?: boolean;
@@ -35,25 +38,25 @@ export function watchRecords<T>(
   return defer(() => {
     let isFirst = true;
     // Each emission is a copy, so a burst of changes to a large map is gathered into one.
-    const pause = ({ size }: ReadonlyMap<string, T>): Observable<unknown> => {
+    const pause = ({ size }: SharedRecords<T>): Observable<unknown> => {
       const pauseMs = isFirst ? 0 : Math.floor(size / ENTRIES_PER_PAUSE_MS);
       isFirst = false;
       return pauseMs > 0 ? timer(pauseMs) : of(0);
     };
     return records$.pipe(
       audit(pause),
-      map((records) => new Map(records)),
+      map((records) => records.snapshot()),
     );
   });
 }
 
-/** As `watchRecords`, but each emission is the same map, changed in place. */
+/** As `watchRecords`, but each emission is the same object, changed in place. */
 export function mirrorRecords<T>(
   state: ClusterState,
   path: string,
   format: RecordFormat<T>,
   report: Report,
-): Observable<ReadonlyMap<string, T>> {
+): Observable<SharedRecords<T>> {
   const notices$ = internalsOf(state).watches.treeNotices(path, 1);
   return defer(() => {
     const mirror = new RecordMirror(normalizePath(path), format, report);
@@ -72,7 +75,7 @@ type Changes = Map<string, Buffer | undefined>;
 /** Goes from one settled state of the tree to a later one in a single step, so a transaction shows whole. */
 class RecordMirror<T> {
   isStopped = false;
-  #records: Map<string, T> | undefined;
+  #records: SharedRecords<T> | undefined;
   #unsettled: Changes = new Map();
   #settled: Changes = new Map();
 
@@ -96,19 +99,19 @@ class RecordMirror<T> {
   }
 
   /** Resolves with the records if they have just been loaded, or have changed. */
-  async catchUp(): Promise<ReadonlyMap<string, T> | undefined> {
+  async catchUp(): Promise<SharedRecords<T> | undefined> {
     const changes = this.#settled;
     this.#settled = new Map();
     const { written, gone } = await this.#decode(changes);
     const records = this.#records;
     if (!records) return (this.#records = written);
     const deleted = gone.filter((key) => records.delete(key));
-    for (const [key, value] of written) records.set(key, value);
+    records.merge(written);
     return written.size + deleted.length > 0 ? records : undefined;
   }
 
-  async #decode(changes: Changes): Promise<{ written: Map<string, T>; gone: string[] }> {
-    const written = new Map<string, T>();
+  async #decode(changes: Changes): Promise<{ written: SharedRecords<T>; gone: string[] }> {
+    const written = new SharedRecords<T>();
     const gone: string[] = [];
     for (const [path, data] of changes) {
       if (shouldYield()) await yieldToEventLoop();
@@ -116,8 +119,7 @@ class RecordMirror<T> {
       let key, value;
       try {
         key = this.format.key(baseName(path));
-        // A copy, as all who watch the tree share its data.
-        const decoding = data && this.format.decode(copyBytes(data), path);
+        const decoding = data && this.format.decode(data, path);
         value = isPromiseLike(decoding) ? await decoding : decoding;
       } catch (error) {
         if (data) this.report(error);

@@ -1,6 +1,8 @@
 import { type ClusterState, internalsOf } from '../../lib/index.js';
 import {
   checkOptions,
+  deepCopy,
+  frozen,
   type Owner,
   refuseOptions,
   Resource,
@@ -38,7 +40,7 @@ export class ServiceRegistration extends Resource {
     super(owner, `The registration of ${path}`, path);
     this.#state = state;
     this.#path = path;
-    this.#instance = instance;
+    this.#instance = frozen(instance);
     this.#onClosed = onClosed;
   }
 
@@ -55,14 +57,14 @@ export class ServiceRegistration extends Resource {
 
   /** Changes the given details, and keeps the others. */
   async update(details: ServiceDetails, options: WaitOptions = {}): Promise<void> {
-    const given = { ...checkOptions(details, DETAILS) };
+    const given = deepCopy({ ...checkOptions(details, DETAILS) });
     checkOptions(options, ['signal']);
     const { writes } = internalsOf(this.#state);
     // From the node and not from `instance`, so that each update builds on all earlier ones.
     const change = (old: Buffer | undefined): string =>
       encodeInstance(withDetails(this.#readOrLastWritten(old), given, this.#path));
     const written = await writes.update(this.#path, change, options, this.#extras);
-    this.#instance = decodeInstance(written as Buffer, this.#path);
+    this.#instance = frozen(decodeInstance(written as Buffer, this.#path));
   }
 
   async unregister(...extra: []): Promise<void> {

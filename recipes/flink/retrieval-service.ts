@@ -77,6 +77,7 @@ export class DefaultLeaderRetrievalService extends Resource implements LeaderRet
     ).pipe(
       map(decode),
       distinctUntilChanged((a, b) => a?.address === b?.address && a?.sessionId === b?.sessionId),
+      map((leader) => leader && { ...leader }),
       takeUntil(this.lifetime.ended$),
     );
   }

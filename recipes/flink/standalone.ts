@@ -61,10 +61,10 @@ export class StandaloneLeaderRetrievalService implements LeaderRetrievalService 
 
   constructor(address: string, sessionId: string = STANDALONE_SESSION_ID, ...extra: []) {
     refuseOptions('new StandaloneLeaderRetrievalService', extra);
-    this.#leader = {
+    this.#leader = Object.freeze({
       address: checkString('address', address),
       sessionId: checkSessionId(sessionId),
-    };
+    });
     this.leader$ = of(this.#leader);
   }
 

@@ -4,6 +4,7 @@ import {
   checkNonEmpty,
   checkOptions,
   firstValue,
+  frozen,
   refuse,
   Resource,
   type WaitOptions,
@@ -68,7 +69,7 @@ export class Election extends Resource {
   /** Resolves once this process is in line, if it may lead, and has looked at who leads. */
   async start(options: WaitOptions = {}): Promise<void> {
     const latch = this.#latch;
-    checkOptions(options, ['signal']);
+    options = { ...checkOptions(options, ['signal']) };
     await (this.#mayLead ? latch.start(options) : latch.participants(options));
     const front = await firstValue(latch.leader$, options.signal);
     if (this.#isFollowing) return;
@@ -103,5 +104,5 @@ function changes(before: Status | undefined, { leads, leader }: Status): RoleMes
   const messages: RoleMessage[] = [];
   if (leads !== before?.leads) messages.push({ type: leads ? 'IAmLeader' : 'IAmFollower' });
   if (leader !== before?.leader) messages.push({ type: 'TheLeaderIs', leader });
-  return messages;
+  return frozen(messages);
 }

@@ -81,7 +81,7 @@ export class LiveStorm extends Resource {
     if (createChroot) refuse('createChroot', 'false, as a LiveStorm never writes', createChroot);
     normalizePath(root);
     const state = await ClusterState.connect(connectString, { ...others, createChroot });
-    const cluster = await LiveStorm.open(state, { root, signal: options.signal }).catch(
+    const cluster = await LiveStorm.open(state, { root, signal: others.signal }).catch(
       async (error: unknown) => {
         await state.close();
         throw error;

@@ -108,8 +108,9 @@ export abstract class Lock {
    * Runs `work` under the lock, and releases it. `close` waits for the work. If its signal aborted
    * before it ended, this rejects with the reason, as the work was cut short or may not have been alone.
    */
-  async run<T>(work: (hold: Hold) => T | Promise<T>, options?: AcquireOptions): Promise<T> {
+  async run<T>(work: (hold: Hold) => T | Promise<T>, options: AcquireOptions = {}): Promise<T> {
     checkFunction('work', work);
+    options = { ...checkOptions(options, ['timeoutMs', 'signal']) };
     for (;;) {
       const hold = await this.acquire(options);
       if (hold.isHeld) return runUnder(this.internals, hold, this.#settings, work);

@@ -14,10 +14,10 @@ export interface Instance {
 
 export function checkInstance(instance: Instance): Required<Instance> {
   const { instanceId, stable } = checkOptions(instance, ['instanceId', 'stable']);
-  return {
+  return Object.freeze({
     instanceId: checkNonEmpty('instanceId', instanceId),
     stable: checkFlag('stable', stable),
-  };
+  });
 }
 
 export function anonymousId(): string {

@@ -50,7 +50,8 @@ abstract class NamedStorage implements LocalStateStorage {
 
   async get(namespace: string, instance: Instance, ...extra: []): Promise<LocalState | undefined> {
     refuseOptions('get', extra);
-    return this.store.get(nameOf(namespace, instance));
+    const state = await this.store.get(nameOf(namespace, instance));
+    return state && { ...state };
   }
 
   async set(namespace: string, instance: Instance, state: LocalState, ...extra: []): Promise<void> {

@@ -49,6 +49,7 @@ export class Machine extends Resource {
     this.namespace = namespace.name;
     this.instance = instance;
     this.layout = layout;
+    Object.freeze(layout);
     this.#search = search;
     this.#incarnation = slot.incarnation;
     this.#stamper = new Stamper(layout, id, floor);

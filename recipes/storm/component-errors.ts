@@ -41,7 +41,7 @@ export class ComponentErrors extends Subtree {
     report: ErrorReport,
     options: FenceOptions = {},
   ): Promise<void> {
-    const { signal } = checkOptions(options, ['fence', 'signal']);
+    const { fence, signal } = checkOptions(options, ['fence', 'signal']);
     const errors = this.#of(topology, component);
     const { error, errorTimeSecs = Math.floor(wallTime() / 1000) } = { ...report };
     const record = {
@@ -51,7 +51,8 @@ export class ComponentErrors extends Subtree {
     };
     const { data } = await errors.codec.encode(record, errors.path);
     const path = await this.layer.state.create(`${errors.path}/e`, data, {
-      ...options,
+      fence,
+      signal,
       sequential: true,
       protected: true,
     });

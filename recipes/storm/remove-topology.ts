@@ -28,7 +28,7 @@ export async function removeTopology(
   nodes: TopologyNodes,
   options: FenceOptions,
 ): Promise<void> {
-  checkOptions(options, ['fence', 'signal']);
+  options = { ...checkOptions(options, ['fence', 'signal']) };
   const { hasTransactions, writes } = internalsOf(state);
   if (hasTransactions && (await removeAtOnce(state, nodes, options))) return;
   await state.deleteNode(nodes.folder, { ...options, recursive: true });

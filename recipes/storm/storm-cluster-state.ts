@@ -139,7 +139,7 @@ export class StormClusterState implements AsyncDisposable {
     normalizePath(root);
     const state = await ClusterState.connect(connectString, connectOptions);
     try {
-      const storm = await StormClusterState.open(state, { root, signal: options.signal });
+      const storm = await StormClusterState.open(state, { root, signal: connectOptions.signal });
       storm.#ownsState = true;
       return storm;
     } catch (error) {

@@ -1,5 +1,5 @@
 import { type FenceOptions, NoNodeError } from '../../lib/index.js';
-import { checkString, type WaitOptions } from '../../lib/support/index.js';
+import { checkString, deepCopy, type WaitOptions } from '../../lib/support/index.js';
 import { Collection } from '../collections/collection.js';
 import type { CollectionReader } from '../collections/collection-reader.js';
 import { GIVEN, parseWith } from '../support/json.js';
@@ -22,7 +22,8 @@ export class Topologies extends Collection<Topology> {
    */
   async merge(id: string, changes: Partial<Topology>, options?: FenceOptions): Promise<Topology> {
     const path = this.pathOf(id);
-    const fields = Object.entries(parseWith(schemas.object, changes, GIVEN, path));
+    changes = deepCopy(parseWith(schemas.object, changes, GIVEN, path));
+    const fields = Object.entries(changes);
     const given = Object.fromEntries(fields.filter(([, value]) => value !== undefined));
     const apply = (old: Topology | undefined): Topology => {
       if (!old) throw new NoNodeError(`No such topology: ${path}`, { path });

@@ -2,6 +2,7 @@ import { type FenceOptions, NodeExistsError, type WriteOptions } from '../../lib
 import {
   checkInteger,
   checkOptions,
+  deepCopy,
   mapInBulk,
   type WaitOptions,
   wallTime,
@@ -24,7 +25,7 @@ export class WorkerKeys extends Subtree {
     const keys = this.#of(service, topology);
     const id = idOf(version);
     const path = keys.pathOf(id);
-    parseWith(schemas.workerKey, key, GIVEN, path);
+    key = deepCopy(parseWith(schemas.workerKey, key, GIVEN, path));
     if (checkOptions(options, ['acl', 'fence', 'signal']).fence !== undefined) {
       return keys.create(id, key, options);
     }
@@ -52,12 +53,12 @@ export class WorkerKeys extends Subtree {
   }
 
   async removeExpired(topology: string, options: FenceOptions = {}): Promise<void> {
-    const { signal } = checkOptions(options, ['fence', 'signal']);
+    const { fence, signal } = checkOptions(options, ['fence', 'signal']);
     for (const service of await this.idsIn(this.folder(topology), { signal })) {
       const keys = this.#of(service, topology);
       const all = [...(await keys.getAll({ signal }))];
       const expired = all.filter(([, key]) => key.expirationTimeMillis <= wallTime());
-      await mapInBulk(expired, ([id]) => keys.delete(id, options));
+      await mapInBulk(expired, ([id]) => keys.delete(id, { fence, signal }));
     }
   }
 

@@ -66,6 +66,7 @@ export async function readLine(
   options: WaitOptions,
   key?: string,
 ): Promise<Participant[]> {
+  options = { ...options };
   const names = await state.getChildren(path, options);
   const read = await mapInBulk(inArrivalOrder(names, key), (name) =>
     readTicket(state, childPath(path, name), options),

@@ -3,8 +3,11 @@ import { type ClusterState, type FenceOptions, internalsOf, ofValues } from '../
 import {
   checkFunction,
   checkOptions,
+  deepCopy,
   ErrorStream,
   normalizePath,
+  sameData,
+  unpooled,
   type WaitOptions,
 } from '../../lib/support/index.js';
 
@@ -42,7 +45,7 @@ export abstract class SharedNode<Value, Input = Value> {
             return EMPTY;
           }
         }),
-        distinctUntilChanged((a, b) => this.#codec.encode(a).equals(this.#codec.encode(b))),
+        distinctUntilChanged(sameData, (value) => unpooled(this.#codec.encode(value))),
       ),
     );
   }
@@ -82,10 +85,11 @@ export abstract class SharedNode<Value, Input = Value> {
   async compareAndSet(expected: Input, value: Input, options?: FenceOptions): Promise<boolean> {
     const wanted = this.#codec.encode(expected);
     this.#codec.encode(value);
+    const next = deepCopy(value);
     let isEqual = false;
     await this.update((old) => {
       isEqual = this.#codec.encode(old).equals(wanted);
-      return isEqual ? value : undefined;
+      return isEqual ? next : undefined;
     }, options);
     return isEqual;
   }

@@ -67,7 +67,8 @@ export class MachineIdDistributor extends Resource {
     options: DistributeOptions = {},
   ): Promise<Machine> {
     const { signal } = checkOptions(options, ['safeGuardMs', 'layout', 'cosid', 'signal']);
-    const key = instanceKey(namespace, instance);
+    const who = checkInstance(instance);
+    const key = instanceKey(namespace, who);
     const safeGuardMs = checkSafeGuard(options.safeGuardMs);
     const nodes = this.#namespace(namespace, options.cosid);
     const layout = new SnowflakeLayout(options.layout, machineBits);
@@ -75,9 +76,8 @@ export class MachineIdDistributor extends Resource {
       await abortable(Promise.allSettled([this.#claims.get(key)]), signal);
     if (this.#machines.get(key)?.lifetime.isOver === false) {
       await nodes.agreeOn(layout, signal);
-      return this.guard(namespace, instance, { safeGuardMs });
+      return this.guard(namespace, who, { safeGuardMs });
     }
-    const who = checkInstance(instance);
     const search = new SlotSearch(nodes, who, layout, safeGuardMs, this.#localState, this.report);
     const taking = Machine.take(this, search, signal);
     this.#claims.set(key, taking);

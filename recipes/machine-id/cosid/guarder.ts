@@ -1,10 +1,11 @@
 import { performance } from 'node:perf_hooks';
-import { BehaviorSubject, type Observable, type SchedulerLike } from 'rxjs';
+import { BehaviorSubject, map, type Observable, type SchedulerLike } from 'rxjs';
 import { InvalidOptionError, ofValues } from '../../../lib/index.js';
 import {
   asError,
   checkInteger,
   checkOptions,
+  deepCopy,
   Lifetime,
   refuseOptions,
   Resource,
@@ -95,12 +96,12 @@ export class DefaultMachineIdGuarder extends Resource {
 
   /** The states now, and after each attempt and each change of the registered instances. */
   get guardianStates$(): Observable<GuardianState[]> {
-    return ofValues(this.#states.asObservable());
+    return ofValues(this.#states.pipe(map(deepCopy)));
   }
 
   getGuardianStates(...extra: []): GuardianState[] {
     refuseOptions('getGuardianStates', extra);
-    return [...this.#registered.values()].map(({ state }) => state);
+    return [...this.#registered.values()].map(({ state }) => ({ ...state }));
   }
 
   /** @param distributedAt When `distribute` was called. The lease counts from then. */

@@ -23,7 +23,7 @@ export async function readPartitionOwners(
   options: WaitOptions = {},
 ): Promise<Map<string, string | undefined> | undefined> {
   internalsOf(state);
-  checkOptions(options, ['signal']);
+  options = { ...checkOptions(options, ['signal']) };
   path = normalizePath(path);
   const data = await state.getData(planPath(path), options);
   if (!data) return undefined;
@@ -70,6 +70,8 @@ export function watchOwners(
       filter(({ type }) => type === 'settled'),
       map(owners),
       distinctUntilChanged((a, b) => a.size === b.size && [...a].every(([k, v]) => b.get(k) === v)),
+      // A copy, because the next value is compared with this one.
+      map((latest) => new Map(latest)),
     );
   });
 }

@@ -184,18 +184,19 @@ export class WorkQueue<T = Buffer, Input = InputOf<T>> extends Resource {
   }
 
   async stats(options: WaitOptions = {}): Promise<QueueStats> {
-    return readStats(this.#context, checkOptions(options, ['signal']));
+    return readStats(this.#context, { ...checkOptions(options, ['signal']) });
   }
 
   /** Who holds which item since when, the longest held first. */
   async held(options: WaitOptions = {}): Promise<HeldItem[]> {
-    return readHeld(this.#context, checkOptions(options, ['signal']));
+    return readHeld(this.#context, { ...checkOptions(options, ['signal']) });
   }
 
   /** In the order in which they were put. */
   async deadLetters(options: WaitOptions = {}): Promise<DeadLetter<T>[]> {
     const queue = this.#context;
-    const ids = await queue.state.getChildren(queue.deadPath, checkOptions(options, ['signal']));
+    options = { ...checkOptions(options, ['signal']) };
+    const ids = await queue.state.getChildren(queue.deadPath, options);
     const letters = await mapInBulk(ids, async (id) => {
       const letter = await readDeadLetter(queue, id, options);
       if (!letter) return [];
@@ -207,14 +208,14 @@ export class WorkQueue<T = Buffer, Input = InputOf<T>> extends Resource {
 
   /** Moves a dead letter to the back of the queue, with no attempts. False if there is no such. */
   async retryDeadLetter(id: string, options: FenceOptions = {}): Promise<boolean> {
-    const { signal } = checkOptions(options, ['fence', 'signal']);
+    const { fence, signal } = checkOptions(options, ['fence', 'signal']);
     const queue = this.#context;
     this.lifetime.throwIfOver();
     const letter = await readDeadLetter(queue, id, { signal });
     if (!letter) return false;
     const removal = { type: 'delete', path: deadLetterPath(queue, id) } as const;
     const moving = this.#producer
-      .put({ frame: encodeItems([letter.data]), delayMs: 0 }, options, removal)
+      .put({ frame: encodeItems([letter.data]), delayMs: 0 }, { fence, signal }, removal)
       .then(() => true);
     const wasMoved = (await moving.catch(ignoring(NoNodeError))) ?? false;
     await forgetReason(queue, id);

@@ -147,12 +147,13 @@ export async function triggerSchedule(
   options: WaitOptions = {},
 ): Promise<void> {
   internalsOf(state);
+  options = { ...checkOptions(options, ['signal']) };
   const [store, id] = [new LedgerStore(state, (path = normalizePath(path))), randomUUID()];
   const existing = (ledger: Ledger | undefined): Ledger => {
     if (ledger) return ledger;
     throw new NoNodeError(`There is no schedule at ${path}`, { path });
   };
   // First, so that a wrong path is not given a clock.
-  existing(await store.read(checkOptions(options, ['signal'])));
+  existing(await store.read(options));
   await store.change((ledger, now) => triggered(existing(ledger), id, now, path), options);
 }
