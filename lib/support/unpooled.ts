@@ -10,5 +10,29 @@ export function copyBytes(data: Uint8Array): Buffer {
 
 /** The buffer itself if it is too large to come from the pool, and otherwise a copy. */
 export function unpooled(data: Buffer): Buffer {
-  return data.length < Buffer.poolSize >>> 1 ? copyBytes(data) : data;
+  return mayBePooled(data) ? copyBytes(data) : data;
+}
+
+/**
+ * Copies many small buffers side by side, which is faster than giving each its own memory.
+ * It is for a batch that is kept together: at worst, a few survivors keep all the batch's memory.
+ */
+export class BufferPacker {
+  #slab = Buffer.alloc(0);
+  #used = 0;
+
+  pack(data: Buffer): Buffer {
+    if (!mayBePooled(data)) return data;
+    if (this.#used + data.length > this.#slab.length) {
+      const size = Math.min(2 * this.#slab.length, Buffer.poolSize);
+      this.#slab = Buffer.allocUnsafeSlow(Math.max(size, data.length));
+      this.#used = 0;
+    }
+    this.#slab.set(data, this.#used);
+    return this.#slab.subarray(this.#used, (this.#used += data.length));
+  }
+}
+
+function mayBePooled(data: Buffer): boolean {
+  return data.length < Buffer.poolSize >>> 1;
 }

@@ -2,7 +2,7 @@ import { NoAuthError } from '../errors.js';
 import type { Listing, NodeEvent, ZNode } from '../protocol/node.js';
 import { childPath, parentPath } from '../protocol/paths.js';
 import { shouldYield, yieldToEventLoop } from '../support/bulk.js';
-import { unpooled } from '../support/unpooled.js';
+import { BufferPacker, unpooled } from '../support/unpooled.js';
 import { HIDDEN, type Sighting } from '../writes/lookup.js';
 import { DueNodes } from './due-nodes.js';
 
@@ -56,6 +56,7 @@ export class TreeMirror {
   /** Whether one recursive watch tells of all nodes, or each has one-shot watches. */
   isRecursive = true;
   readonly #maxDepth: number;
+  readonly #firstLoad = new BufferPacker();
 
   constructor(path: string, maxDepth: number) {
     this.root = new TreeNode(path, 0, undefined);
@@ -93,7 +94,7 @@ export class TreeMirror {
     const { data, stat } = found;
     if (!node.data?.equals(data)) {
       const type = node.data ? 'changed' : 'added';
-      node.data = unpooled(data);
+      node.data = generation === 0 ? this.#firstLoad.pack(data) : unpooled(data);
       this.changes.push({ type, path: node.path, data: node.data });
     }
     node.mzxid = stat.mzxid;
