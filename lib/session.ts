@@ -3,6 +3,7 @@ import type { Connection } from './driver/connection.js';
 import { ANY_VERSION, type Listing, type Stat, type ZNode } from './protocol/node.js';
 import type { Call } from './session/call.js';
 import { SessionState } from './session/session-state.js';
+import { BulkLimit } from './support/bulk.js';
 import type { Holding } from './support/diagnostics.js';
 import type { WatchListener } from './watches/watch-registry.js';
 import { FENCE_NODES, type FencedNode, FenceNodes } from './writes/fence.js';
@@ -13,6 +14,8 @@ import { deleteIfVersion } from './writes/versioned.js';
  * session, and reject with `SessionLostError` or `ClosedError` when this one ends.
  */
 export class Session extends SessionState {
+  /** Paces the reads that set watches again after a reconnection, so that other calls can pass. */
+  readonly rereads = new BulkLimit();
   readonly #client: Client;
 
   constructor(client: Client, ...state: ConstructorParameters<typeof SessionState>) {

@@ -61,16 +61,21 @@ export class NodeGuard {
     const { listener } = this;
     this.#stopListening = this.session.listen(this.path, 'data', (notice) => {
       if (notice === 'deleted') return this.#end(() => listener.gone());
-      if (notice === 'rearm') this.#isRearming = true;
-      if (notice !== 'child') this.#read();
-      if (notice === 'rearm') listener.reconnected?.();
+      if (notice === 'rearm') this.#rearm();
+      else if (notice !== 'child') void this.#read();
     });
-    this.#read();
+    void this.#read();
   }
 
-  #read(): void {
+  #rearm(): void {
+    this.#isRearming = true;
+    void this.session.rereads.run(async () => this.#isActive && this.#read());
+    this.listener.reconnected?.();
+  }
+
+  #read(): Promise<void> {
     const { listener } = this;
-    this.session.getNode(this.path, true).then(
+    return this.session.getNode(this.path, true).then(
       (node) => (node ? this.#see(node.stat, node.data) : this.#end(() => listener.gone())),
       (error: unknown) =>
         error instanceof NoAuthError

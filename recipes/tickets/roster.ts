@@ -10,6 +10,7 @@ import { childPath, ignoring, type Listing, unpooled } from '../../lib/support/i
 import { Contender, type Member } from './contender.js';
 import { UnlistedNodeError } from './errors.js';
 import { inArrivalOrder, isReader, type Line, sequenceOf } from './line.js';
+import { SharedListings } from './shared-listings.js';
 
 /** Curator downgrades a write lock by adding a reader in the writer's place, ahead of the waiters. */
 const MAY_DOWNGRADE = '__WRIT__';
@@ -92,12 +93,7 @@ export class Roster {
     if (this.#listing ?? this.#users === 0) return;
     const number = ++this.#listings;
     const watches = this.#needChildWatch.size > 0;
-    // A lone ticket needs no name behind its own. In a long line, those are most of a listing's cost.
-    const asked =
-      watches || this.isShared
-        ? this.session.list(this.line.path, watches)
-        : this.session.listUpTo(this.line.path, this.#lastOwnSequence);
-    this.#listing = asked.then(
+    this.#listing = this.#request(watches).then(
       (listing) => {
         this.#listing = undefined;
         this.#hasChildWatch = watches;
@@ -186,6 +182,16 @@ export class Roster {
     this.#hasShrunk = true;
     this.#mayMissReader ||= !contender.member && contender.name.includes(MAY_DOWNGRADE);
     this.#drop(contender);
+  }
+
+  #request(watches: boolean): Promise<Listing | undefined> {
+    const { session } = this;
+    const { path, key } = this.line;
+    if (watches) return session.list(path, true);
+    // A lone ticket needs no name behind its own. In a long line, those are most of a listing's cost.
+    const lastSequence = this.isShared ? Infinity : this.#lastOwnSequence;
+    if (key === undefined) return session.listUpTo(path, lastSequence);
+    return this.internals.singleton(SharedListings).list(session, path, key, lastSequence);
   }
 
   /** Whether it is our ticket, and got a lock without waiting. A latch never counts: it is held for long. */

@@ -1,0 +1,58 @@
+import type { Session } from '../../lib/index.js';
+import type { Listing } from '../../lib/support/index.js';
+import { keyInTicket } from './line.js';
+
+/** One listing of a directory, split by the keys in its names. */
+interface ListingByKey {
+  readonly names: ReadonlyMap<string | undefined, string[]>;
+  readonly stat: Listing['stat'];
+}
+
+interface Request {
+  lastSequence: number;
+  readonly result: Promise<ListingByKey | undefined>;
+}
+
+/**
+ * Lists a directory once for all the keys that ask together, as they do after a reconnection. A key
+ * only joins a request that has not been sent, so its listing is never older than its question.
+ */
+export class SharedListings {
+  readonly #unsent = new Map<string, Request>();
+
+  /** The tickets of one key. Those with a number above `lastSequence` may be left out. */
+  async list(
+    session: Session,
+    path: string,
+    key: string,
+    lastSequence: number,
+  ): Promise<Listing | undefined> {
+    const id = `${session.id}${path}`;
+    const request = this.#unsent.get(id) ?? this.#prepare(id, session, path);
+    request.lastSequence = Math.max(request.lastSequence, lastSequence);
+    const listing = await request.result;
+    return listing && { names: listing.names.get(key) ?? [], stat: listing.stat };
+  }
+
+  #prepare(id: string, session: Session, path: string): Request {
+    const send = async (): Promise<ListingByKey | undefined> => {
+      this.#unsent.delete(id);
+      const listing = await session.listUpTo(path, request.lastSequence);
+      return listing && { names: byKey(listing.names), stat: listing.stat };
+    };
+    const request: Request = { lastSequence: 0, result: Promise.resolve().then(send) };
+    this.#unsent.set(id, request);
+    return request;
+  }
+}
+
+function byKey(names: readonly string[]): ListingByKey['names'] {
+  const groups = new Map<string | undefined, string[]>();
+  for (const name of names) {
+    const key = keyInTicket(name);
+    const group = groups.get(key);
+    if (group) group.push(name);
+    else groups.set(key, [name]);
+  }
+  return groups;
+}
