@@ -31,6 +31,7 @@ export {
   OutcomeUnknownError,
   ProtocolError,
   ResignationRequestedError,
+  SequenceOverflowError,
   ServerError,
   SessionLostError,
   TlsError,

@@ -118,6 +118,12 @@ export class ServerError extends ClusterStateError {
   readonly code = 'SERVER';
 }
 
+/** A directory has used up its 2^31 sequence numbers. Move to a new path. */
+export class SequenceOverflowError extends ClusterStateError {
+  override name = 'SequenceOverflowError';
+  readonly code = 'SEQUENCE_OVERFLOW';
+}
+
 /** Other writers kept winning until the time was up. Nothing was written. */
 export class ContentionError extends ClusterStateError {
   override name = 'ContentionError';

@@ -28,6 +28,7 @@ export { announce } from './hold/telemetry.js';
 export type { Term } from './hold/term.js';
 export type { Internals, SequentialNode } from './internals.js';
 export type { KeepOptions } from './kept/kept-node.js';
+export { sequenceOverflow } from './protocol/child-counter.js';
 export type { Session } from './session.js';
 export { CONNECT_OPTIONS } from './settings.js';
 export { ofValues } from './watches/iterate.js';

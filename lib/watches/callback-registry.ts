@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
+import { hasSameChildren } from '../protocol/child-counter.js';
 import type { Listing, NodeEvent, Stat } from '../protocol/node.js';
 import { shield } from '../support/error-stream.js';
 import { HIDDEN, orHidden, type Sighting } from '../writes/lookup.js';
@@ -121,6 +122,6 @@ function difference(
   if (!after) return 'deleted';
   if (before === HIDDEN || after === HIDDEN) return before === after ? undefined : change;
   if (before.czxid !== after.czxid) return 'deleted';
-  const zxid = aspect === 'data' ? 'mzxid' : 'pzxid';
-  return before[zxid] === after[zxid] ? undefined : change;
+  const isSame = aspect === 'data' ? before.mzxid === after.mzxid : hasSameChildren(before, after);
+  return isSame ? undefined : change;
 }

@@ -1,6 +1,7 @@
 import type { Subscriber } from 'rxjs';
 import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
+import { hasSameChildren } from '../protocol/child-counter.js';
 import type { Stat } from '../protocol/node.js';
 import { HIDDEN, lookUp } from '../writes/lookup.js';
 import { SharedWatch } from './shared-watch.js';
@@ -63,18 +64,21 @@ export class NodeWatch<T extends { stat: Stat }> extends SharedWatch<T | undefin
   #recheck(): void {
     if (this.#isReading || this.#newcomers) return;
     const newcomers: Subscriber<T | undefined>[] = (this.#newcomers = []);
-    const zxid = this.#reader.kind === 'data' ? 'mzxid' : 'pzxid';
     this.#send(
       (connection) => lookUp(connection, this.#path),
       (seen) => {
         this.#newcomers = undefined;
-        const known = this.#latest?.stat;
-        const isSame =
-          seen !== HIDDEN && seen?.[zxid] === known?.[zxid] && seen?.aversion === known?.aversion;
-        if (!isSame) this.#refresh();
+        if (seen === HIDDEN || !this.#isLatest(seen)) this.#refresh();
         if (!this.#isReading) for (const subscriber of newcomers) subscriber.next(this.#latest);
       },
     );
+  }
+
+  #isLatest(seen: Stat | undefined): boolean {
+    const known = this.#latest?.stat;
+    if (!seen || !known) return seen === known;
+    if (seen.aversion !== known.aversion) return false;
+    return this.#reader.kind === 'data' ? seen.mzxid === known.mzxid : hasSameChildren(known, seen);
   }
 
   #send<R>(read: (connection: Connection) => Promise<R>, use: (result: R) => void): void {

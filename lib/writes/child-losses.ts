@@ -1,3 +1,4 @@
+import { isChildCounterFull } from '../protocol/child-counter.js';
 import type { Stat } from '../protocol/node.js';
 
 const MAX_DIRECTORIES = 1024;
@@ -12,7 +13,10 @@ export function hasNeverLostChild(stat: Stat): boolean {
 
 /** Whether a node has lost no child between two reads of it. */
 export function hasLostNoChild(earlier: Stat, later: Stat): boolean {
-  return earlier.czxid === later.czxid && lossesOf(earlier) === lossesOf(later);
+  if (earlier.czxid !== later.czxid) return false;
+  // A full counter misses a child that came and went, but only a delete moves its `pzxid`.
+  if (isChildCounterFull(later)) return earlier.pzxid === later.pzxid;
+  return lossesOf(earlier) === lossesOf(later);
 }
 
 /**

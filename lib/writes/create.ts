@@ -2,6 +2,7 @@ import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
 import { NoVerdict } from '../driver/refusals.js';
 import { BadVersionError, NodeExistsError, NoNodeError, NotEmptyError } from '../errors.js';
+import { isOverflowedNumber, sequenceOverflow } from '../protocol/child-counter.js';
 import { ANY_VERSION, type Stat } from '../protocol/node.js';
 import type { Create, Created } from '../protocol/operations.js';
 import { parentPath } from '../protocol/paths.js';
@@ -18,6 +19,7 @@ import {
   learningZxid,
   type ParentOptions,
 } from './parents.js';
+import { explainRefusal } from './sequence-overflow.js';
 
 export interface NewNode extends Omit<IdentifiableCreate, 'type'>, ParentOptions {
   /** The caller has just seen that there is no such node. */
@@ -83,14 +85,17 @@ class Creation {
     }
     try {
       const created = await this.#createWithParents();
-      if (call.isAbandoned && (node.mode === 'ephemeral' || node.isUnique)) {
+      const mayUndo = node.mode === 'ephemeral' || node.isUnique;
+      const hasOverflowed =
+        node.sequential && isOverflowedNumber(created.path.slice(node.path.length));
+      if (mayUndo && (call.isAbandoned || hasOverflowed)) {
         await this.#undo(created.path);
-        throw call.reason;
+        throw call.isAbandoned ? call.reason : sequenceOverflow(parentPath(node.path));
       }
       return created;
     } catch (error) {
       if (!(error instanceof NodeExistsError)) await this.#removeOrphan(error);
-      throw error;
+      throw await explainRefusal(call, this.#operation, error);
     }
   }
 
@@ -143,7 +148,7 @@ class Creation {
     }
   }
 
-  /** The caller has given up, so nobody else would ever remove the node. */
+  /** The caller will not learn of the node, so nobody else would ever remove the node. */
   async #undo(path: string): Promise<void> {
     const until = this.node.mode === 'ephemeral' ? this.client.link.session : undefined;
     await this.#remove({ until }, () => Promise.resolve(path));

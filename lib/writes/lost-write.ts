@@ -1,5 +1,6 @@
 import type { Connection } from '../driver/connection.js';
 import { NoAuthError, OutcomeUnknownError } from '../errors.js';
+import { isChildCounterFull } from '../protocol/child-counter.js';
 import type { Stat } from '../protocol/node.js';
 import type { Create, Operation, Results, Step } from '../protocol/operations.js';
 import { baseName, childPath, parentPath } from '../protocol/paths.js';
@@ -140,7 +141,7 @@ async function isAnyNeverCreated(
   const isNeverCreated = async ({ write, isAbsent, isUntraceable }: Finding): Promise<boolean> => {
     const parent = parentPath(write.path);
     const seen = isUntraceable ? await lookUp(connection, parent) : undefined;
-    if (seen) return seen !== HIDDEN && seen.pzxid <= lastZxid;
+    if (seen) return seen !== HIDDEN && !isChildCounterFull(seen) && seen.pzxid <= lastZxid;
     return (isAbsent ?? isUntraceable ?? false) && hasLostNoChild(parent);
   };
   return (await Promise.all(findings.map(isNeverCreated))).includes(true);

@@ -10,6 +10,7 @@ import type { Call } from '../session/call.js';
 import { checkTransactionSize, commitAll, withIndex, writeWithinBudget } from './commit.js';
 import { settleLostWrite } from './lost-write.js';
 import { directory, findMissing } from './parents.js';
+import { explainRefusal } from './sequence-overflow.js';
 
 /** A create with `keep` starts keeping its ephemeral node. */
 export type TransactionStep = Step & { readonly keep?: KeepOptions };
@@ -60,7 +61,8 @@ export async function commitTransaction(
         error instanceof NoNodeError
           ? culprit.step.type === 'create'
           : error instanceof NodeExistsError && culprit.isParent;
-      if (!hasWrongParents) throw withIndex(error, culprit.index);
+      if (!hasWrongParents)
+        throw await explainRefusal(call, culprit.step, withIndex(error, culprit.index));
       const creates = steps.filter(({ type }) => type === 'create');
       missing = await findMissing(
         client,

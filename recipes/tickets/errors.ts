@@ -6,12 +6,6 @@ export class LockTimeoutError extends ClusterStateError {
   readonly code = 'LOCK_TIMEOUT';
 }
 
-/** A directory has used up its 2^31 sequence numbers. They start again once it has been deleted. */
-export class SequenceOverflowError extends ClusterStateError {
-  override name = 'SequenceOverflowError';
-  readonly code = 'SEQUENCE_OVERFLOW';
-}
-
 /** A server has a contender's node, but leaves it out of its directory's listing. */
 export class UnlistedNodeError extends ClusterStateError {
   override name = 'UnlistedNodeError';

@@ -13,14 +13,12 @@ import {
   type Cancellation,
   childPath,
   type Lifetime,
-  MAX_INT32,
   type Owner,
   retryUntilEnded,
   throwIfEnded,
 } from '../../lib/support/index.js';
 import type { Contender, Member } from './contender.js';
-import { SequenceOverflowError } from './errors.js';
-import { type Line, sequenceOf } from './line.js';
+import { type Line } from './line.js';
 import { watchForRequest } from './resignation-request.js';
 import { Roster } from './roster.js';
 
@@ -143,11 +141,6 @@ export class Ticket extends HeldNode {
 
   async #arrive({ listing: pipelined }: SequentialNode, until: Cancellation): Promise<void> {
     const { name } = this.#own;
-    if (sequenceOf(name) === MAX_INT32) {
-      const { path } = this.#line;
-      const message = `${path} has run out of sequence numbers: let it become empty, and delete it`;
-      throw new SequenceOverflowError(message, { path });
-    }
     const listing = await (pipelined && until ? abortable(pipelined, until) : pipelined);
     if (!listing?.names.includes(name)) return;
     // Alone in line, the last change of children is no older than our node, and older than any that

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import type { TransactionOperation } from '../../../lib/index.js';
+import { sequenceOverflow, type TransactionOperation } from '../../../lib/index.js';
 import { checkInteger, childPath, MAX_INT32 } from '../../../lib/support/index.js';
-import { SequenceOverflowError } from '../../tickets/errors.js';
 import { QueueFullError } from '../errors.js';
 import { delayedNode } from './delays.js';
 import { encodeItems } from './frame.js';
@@ -54,10 +53,7 @@ export async function readRoom(
     isDelayed ? state.getNode(path, { signal }) : undefined,
   ]);
   const [sequence, taken] = [nextSequence(items?.stat), target?.stat.numChildren ?? 0];
-  if (sequence > LAST_SEQUENCE) {
-    const message = `${itemsPath} has run out of sequence numbers: let it become empty, and delete it`;
-    throw new SequenceOverflowError(message, { path: itemsPath });
-  }
+  if (sequence > LAST_SEQUENCE) throw sequenceOverflow(itemsPath);
   if (taken + count <= maxSize) return { size: maxSize - taken, sequence };
   throw new QueueFullError(`${path} is full: it holds ${taken} items, and maxSize is ${maxSize}`, {
     path,
