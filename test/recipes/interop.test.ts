@@ -274,7 +274,9 @@ describe('beside Curator', () => {
     await Promise.all(range(3).map(() => assert.rejects(mutex.acquire(), SequenceOverflowError)));
     await Promise.all(
       range(3).map((n) =>
-        worn.create(`/worn/${n}-lock-`, '', { mode: 'ephemeral', sequential: true }),
+        worn.transaction([
+          { type: 'create', path: `/worn/${n}-lock-`, mode: 'ephemeral', sequential: true },
+        ]),
       ),
     );
 
