@@ -2,6 +2,7 @@ import { NoAuthError } from '../errors.js';
 import type { Listing, NodeEvent, ZNode } from '../protocol/node.js';
 import { childPath, parentPath } from '../protocol/paths.js';
 import { shouldYield, yieldToEventLoop } from '../support/bulk.js';
+import { BufferPacker, unpooled } from '../support/unpooled.js';
 import { HIDDEN, type Sighting } from '../writes/lookup.js';
 import { DueNodes } from './due-nodes.js';
 
@@ -55,6 +56,7 @@ export class TreeMirror {
   /** Whether one recursive watch tells of all nodes, or each has one-shot watches. */
   isRecursive = true;
   readonly #maxDepth: number;
+  readonly #firstLoad = new BufferPacker();
 
   constructor(path: string, maxDepth: number) {
     this.root = new TreeNode(path, 0, undefined);
@@ -91,9 +93,9 @@ export class TreeMirror {
     if (!found || (node.parent && !node.parent.data)) return this.#remove(node);
     const { data, stat } = found;
     if (!node.data?.equals(data)) {
-      this.changes.push({ type: node.data ? 'changed' : 'added', path: node.path, data });
-      // A small buffer keeps its whole pool alive. Those of the first load share their pools.
-      node.data = node.data ? unpooled(data) : data;
+      const type = node.data ? 'changed' : 'added';
+      node.data = generation === 0 ? this.#firstLoad.pack(data) : unpooled(data);
+      this.changes.push({ type, path: node.path, data: node.data });
     }
     node.mzxid = stat.mzxid;
     node.denied = undefined;
@@ -185,10 +187,4 @@ export class TreeMirror {
     node.isListed = false;
     if (data) this.changes.push({ type: 'removed', path, data });
   }
-}
-
-function unpooled(data: Buffer): Buffer {
-  const copy = Buffer.allocUnsafeSlow(data.length);
-  data.copy(copy);
-  return copy;
 }

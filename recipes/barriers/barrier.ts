@@ -4,6 +4,7 @@ import {
   checkOptions,
   firstValue,
   normalizePath,
+  refuseOptions,
   type WaitOptions,
 } from '../../lib/support/index.js';
 import { localAddress } from '../support/local-address.js';
@@ -14,7 +15,8 @@ export class Barrier {
   readonly #state: ClusterState;
   readonly #path: string;
 
-  constructor(state: ClusterState, path: string) {
+  constructor(state: ClusterState, path: string, ...extra: []) {
+    refuseOptions('new Barrier', extra);
     internalsOf(state);
     this.#state = state;
     this.#path = normalizePath(path);
@@ -45,7 +47,7 @@ export class Barrier {
   async wait(options: WaitOptions = {}): Promise<void> {
     const { signal } = checkOptions(options, ['signal']);
     // A lagging server might not yet know of a barrier that another client has set.
-    await throughOutages(() => this.#state.sync(this.#path, options));
+    await throughOutages(() => this.#state.sync(this.#path, { signal }));
     let first: bigint | undefined;
     const lifted$ = this.#state
       .watchNode(this.#path)

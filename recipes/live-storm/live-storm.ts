@@ -11,6 +11,7 @@ import {
   checkOptions,
   normalizePath,
   refuse,
+  refuseOptions,
   Resource,
   type WaitOptions,
 } from '../../lib/support/index.js';
@@ -80,7 +81,7 @@ export class LiveStorm extends Resource {
     if (createChroot) refuse('createChroot', 'false, as a LiveStorm never writes', createChroot);
     normalizePath(root);
     const state = await ClusterState.connect(connectString, { ...others, createChroot });
-    const cluster = await LiveStorm.open(state, { root, signal: options.signal }).catch(
+    const cluster = await LiveStorm.open(state, { root, signal: others.signal }).catch(
       async (error: unknown) => {
         await state.close();
         throw error;
@@ -118,7 +119,8 @@ export class LiveStorm extends Resource {
   }
 
   /** Nobody is named while this client's session is lost. */
-  watchLeader(): Observable<string | undefined> {
+  watchLeader(...extra: []): Observable<string | undefined> {
+    refuseOptions('watchLeader', extra);
     return ofValues(this.#latch.watch((state) => watchLeader(state, this.#latch.path)));
   }
 

@@ -4,7 +4,15 @@ import {
   type FenceOptions,
   InvalidDataError,
 } from '../../lib/index.js';
-import { checkInteger, checkOptions, NO_DATA, refuse, toBytes } from '../../lib/support/index.js';
+import {
+  checkInteger,
+  checkOptions,
+  NO_DATA,
+  refuse,
+  refuseOptions,
+  toBytes,
+  unpooled,
+} from '../../lib/support/index.js';
 import { SharedNode } from './shared-node.js';
 
 export interface SeedOptions<T> {
@@ -15,7 +23,7 @@ export interface SeedOptions<T> {
 /** Curator's `SharedValue`: any bytes. Its seed is empty by default. */
 export class SharedValue extends SharedNode<Buffer, Data> {
   constructor(state: ClusterState, path: string, options: SeedOptions<Data> = {}) {
-    const seed = toBytes(checkOptions(options, ['seed']).seed ?? NO_DATA);
+    const seed = unpooled(toBytes(checkOptions(options, ['seed']).seed ?? NO_DATA));
     super(state, path, { encode: toBytes, decode: (data) => data ?? Buffer.from(seed) });
   }
 }
@@ -34,7 +42,8 @@ export class SharedCount extends SharedNode<number> {
 
 /** Curator's `DistributedAtomicLong`: a signed 64-bit integer in 8 bytes. Absent or empty is 0. */
 export class AtomicLong extends SharedNode<bigint, bigint | number> {
-  constructor(state: ClusterState, path: string) {
+  constructor(state: ClusterState, path: string, ...extra: []) {
+    refuseOptions('new AtomicLong', extra);
     super(state, path, {
       encode: (value) => fill(8, (bytes) => bytes.writeBigInt64BE(checkInt64('The value', value))),
       decode: (data, at) => (data?.length ? exactly(8, data, at).readBigInt64BE() : 0n),

@@ -3,6 +3,7 @@ import {
   abortable,
   checkOptions,
   normalizePath,
+  refuseOptions,
   Resource,
   type WaitOptions,
 } from '../../../lib/support/index.js';
@@ -66,7 +67,8 @@ export class MachineIdDistributor extends Resource {
     options: DistributeOptions = {},
   ): Promise<Machine> {
     const { signal } = checkOptions(options, ['safeGuardMs', 'layout', 'cosid', 'signal']);
-    const key = instanceKey(namespace, instance);
+    const who = checkInstance(instance);
+    const key = instanceKey(namespace, who);
     const safeGuardMs = checkSafeGuard(options.safeGuardMs);
     const nodes = this.#namespace(namespace, options.cosid);
     const layout = new SnowflakeLayout(options.layout, machineBits);
@@ -74,9 +76,8 @@ export class MachineIdDistributor extends Resource {
       await abortable(Promise.allSettled([this.#claims.get(key)]), signal);
     if (this.#machines.get(key)?.lifetime.isOver === false) {
       await nodes.agreeOn(layout, signal);
-      return this.guard(namespace, instance, { safeGuardMs });
+      return this.guard(namespace, who, { safeGuardMs });
     }
-    const who = checkInstance(instance);
     const search = new SlotSearch(nodes, who, layout, safeGuardMs, this.#localState, this.report);
     const taking = Machine.take(this, search, signal);
     this.#claims.set(key, taking);
@@ -97,14 +98,16 @@ export class MachineIdDistributor extends Resource {
   }
 
   /** Gives the id back. An unstable instance's is free at once; a stable one's stays its own. */
-  async revert(namespace: string, instance: Instance): Promise<void> {
+  async revert(namespace: string, instance: Instance, ...extra: []): Promise<void> {
+    refuseOptions('revert', extra);
     const machine = this.#require(namespace, instance);
     this.#machines.delete(instanceKey(namespace, instance));
     await machine.close();
   }
 
   /** What this distributor has given the instance, unless it was reverted. */
-  find(namespace: string, instance: Instance): Machine | undefined {
+  find(namespace: string, instance: Instance, ...extra: []): Machine | undefined {
+    refuseOptions('find', extra);
     return this.#machines.get(instanceKey(namespace, instance));
   }
 
