@@ -11,10 +11,11 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 20
     strategy:
       fail-fast: false
       matrix:
+        # These checks include the native driver, which does not compile for Node 26.
         node: ['20.19', '24']
     steps:
       - uses: actions/checkout@v4

@@ -10,6 +10,7 @@
   <profiles>
     <profile><id>3.5</id><properties><release>3.5.10</release></properties></profile>
     <profile><id>3.6</id><properties><release>3.6.4</release></properties></profile>
+    <profile><id>3.7</id><properties><release>3.7.2</release></properties></profile>
     <profile><id>3.8</id><properties><release>3.8.7</release></properties></profile>
     <profile><id>3.9</id><properties><release>3.9.7</release></properties></profile>
     <profile><id>3.10</id><properties><release>3.10.0</release></properties></profile>

@@ -1,8 +1,9 @@
 // `npm run test:systems -- [part…] [mocha's options]` tests beside other systems' own code, and
 // first fetches what is missing.
-import { spawnSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
+import type { Runtime } from '../../testing/index.js';
 import { fetchServer, fetchSystem, releaseLines, SERVERS_POM } from '../servers/downloads.js';
+import { runMocha } from '../support/mocha.js';
 import { hasJdk } from '../support/peers.js';
 
 interface Part {
@@ -13,10 +14,10 @@ interface Part {
 
 const INTEROP = ['test/recipes/interop.test.ts', 'test/recipes/work/curator-queue.test.ts'];
 const OTHER_CLIENTS = [...INTEROP, 'test/systems/curator.test.ts', 'test/systems/kazoo.test.ts'];
-const MOCHA = 'node_modules/mocha/bin/mocha.js';
+/** The tests of ensembles take one through these release lines. */
+const UPGRADED_LINES = ['3.8', '3.9', '3.10'];
 
 const parts = new Map<string, Part>([
-  ['servers', { tests: [], needs: [] }],
   ['interop', { tests: INTEROP, needs: ['curator', 'kazoo'] }],
   ['embedded', { tests: [], needs: ['curator', 'kazoo'] }],
 ]);
@@ -43,28 +44,17 @@ const chosen = names.map(
 );
 if (!hasJdk()) fail('These tests need a JDK, 17 or later, and there is no javac on the PATH.');
 
-const olderHomes = releaseLines(SERVERS_POM).map(fetchServer);
-const newestHome = olderHomes.pop();
+const newest = releaseLines(SERVERS_POM).at(-1) as string;
+const home = process.env.ZOOKEEPER_HOME || fetchServer(newest);
+if (names.includes('ensembles')) UPGRADED_LINES.forEach(fetchServer);
 for (const { needs } of chosen) needs.forEach(fetchSystem);
 
-function test(command: string[], variables: NodeJS.ProcessEnv): void {
-  console.log(`Testing against ${variables.ZOOKEEPER_HOME ?? 'the embedded server'}.`);
-  const env = { ...process.env, ZK_TEST_RUNTIME: 'installed', ...variables };
-  const options = { stdio: 'inherit', env } as const;
-  const { status } = spawnSync(process.execPath, [...command, ...mochaOptions], options);
-  if (status !== 0) process.exitCode = 1;
+function test(files: readonly string[], runtime: Runtime): void {
+  console.log(`Testing against ${runtime === 'embedded' ? 'the embedded server' : home}.`);
+  const env = { ...process.env, ZK_TEST_RUNTIME: runtime, ZOOKEEPER_HOME: home };
+  runMocha([...files, ...mochaOptions], env);
 }
 
 const files = chosen.flatMap(({ tests }) => tests);
-if (files.length > 0) {
-  const home = process.env.ZOOKEEPER_HOME || newestHome;
-  test([MOCHA, ...files], { ZOOKEEPER_HOME: home });
-}
-if (names.includes('embedded')) test([MOCHA, ...OTHER_CLIENTS], { ZK_TEST_RUNTIME: 'embedded' });
-for (const home of names.includes('servers') ? olderHomes : []) {
-  // The simulation uses no server.
-  test(['dist/scripts/test/main.js', '--ignore', 'test/scripts/simulate.test.ts'], {
-    ZOOKEEPER_HOME: home,
-    TEST_ONE_SERVER: '1',
-  });
-}
+if (files.length > 0) test(files, 'installed');
+if (names.includes('embedded')) test(OTHER_CLIENTS, 'embedded');

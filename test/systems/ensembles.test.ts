@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { InstalledServer } from '../../dist/testing/host/installed-server.js';
 import { Ports } from '../../dist/testing/host/ports.js';
@@ -49,29 +48,31 @@ const participants = (count) => range(count).map(() => 'participant');
 
 describe('ensembles as they are run', function () {
   this.timeout(180_000);
-  before(function () {
-    if (!existsSync(home('3.8')) || !existsSync(home('3.9'))) this.skip();
-  });
 
-  it('keep a term through a rolling upgrade from 3.8 to 3.9', async () => {
-    const members = await plan(participants(3));
-    const before = await Promise.all(members.map((member) => start(member, members, '3.8')));
-    const state = await connect({ sessionTimeoutMs: 20_000 }, all(members));
-    const { signal } = await (await joinLatch(state, 'a')).awaitLeadership();
-    const tree = record(state.watchTree('/'), ({ path }) => path);
-    const versions = [];
-    for (const member of members) {
-      await member.server.stop();
-      versions.push((await startFrom('3.9', member)).version);
-      await state.setData(`/upgraded-${member.id}`, '');
-      await tree.shows(`/upgraded-${member.id}`);
-    }
-    assert.deepEqual(
-      [before[0].version, ...versions].map((each) => each.slice(0, 3)),
-      ['3.8', '3.9', '3.9', '3.9'],
-    );
-    assert.equal(signal.reason, undefined);
-  });
+  for (const [from, to] of [
+    ['3.8', '3.9'],
+    ['3.9', '3.10'],
+  ]) {
+    it(`keep a term through a rolling upgrade from ${from} to ${to}`, async () => {
+      const members = await plan(participants(3));
+      const before = await Promise.all(members.map((member) => start(member, members, from)));
+      const state = await connect({ sessionTimeoutMs: 20_000 }, all(members));
+      const { signal } = await (await joinLatch(state, 'a')).awaitLeadership();
+      const tree = record(state.watchTree('/'), ({ path }) => path);
+      const versions = [];
+      for (const member of members) {
+        await member.server.stop();
+        versions.push((await startFrom(to, member)).version);
+        await state.setData(`/upgraded-${member.id}`, '');
+        await tree.shows(`/upgraded-${member.id}`);
+      }
+      assert.deepEqual(
+        [before[0].version, ...versions].map((each) => each.replace(/\.\d+$/, '')),
+        [from, to, to, to],
+      );
+      assert.equal(signal.reason, undefined);
+    });
+  }
 
   for (const [kind, config] of [
     ['global', {}],
@@ -79,7 +80,7 @@ describe('ensembles as they are run', function () {
   ]) {
     it(`elect through an observer, with ${kind} sessions, and keep the term when it dies`, async () => {
       const members = await plan([...participants(3), 'observer']);
-      await Promise.all(members.map((member) => start(member, members, '3.9', config)));
+      await Promise.all(members.map((member) => start(member, members, '3.10', config)));
       const observer = members[3];
       const first = await connect({ sessionTimeoutMs: 4000, followReconfig: true }, observer);
       const leader = await joinLatch(first, 'a');
@@ -99,7 +100,7 @@ describe('ensembles as they are run', function () {
     const config = { reconfigEnabled: true, standaloneEnabled: false, skipACL: 'yes' };
     const members = await plan(participants(6));
     let current = members.slice(0, 3);
-    await Promise.all(current.map((member) => start(member, current, '3.9', config)));
+    await Promise.all(current.map((member) => start(member, current, '3.10', config)));
     const options = { sessionTimeoutMs: 20_000 };
     const [following, fixed] = [
       await connect({ ...options, followReconfig: true }, all(current)),
@@ -108,7 +109,7 @@ describe('ensembles as they are run', function () {
     const { signal } = await (await joinLatch(following, 'a')).awaitLeadership();
     for (const joining of members.slice(3)) {
       const [leaving, ...staying] = current;
-      await start(joining, [...current, joining], '3.9', config);
+      await start(joining, [...current, joining], '3.10', config);
       current = [...staying, joining];
       const newMembers = current.map(({ id, line }) => `server.${id}=${line}`).join();
       const [none, anyVersion] = [Buffer.alloc(4, 0xff), Buffer.alloc(8, 0xff)];

@@ -30,7 +30,7 @@ async function assertKeepsNoPools(keep: (index: number) => unknown) {
   assert.ok(bytes < Buffer.poolSize / 8, `Each keeps ${bytes} bytes of buffers`);
 }
 
-describe('one byte that is kept holds on to no buffer pool', () => {
+describe('one byte that is kept holds on to no buffer pool @soak', () => {
   it('in a tree cache, whether its node is added or changed', async () => {
     const state = await connect();
     const cache = await state.cache('/tree');

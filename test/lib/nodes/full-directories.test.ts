@@ -7,23 +7,27 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { ClusterState, Mutex, OutcomeUnknownError, SequenceOverflowError } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
-import { closing, needsInstalledServer, needsServer } from '../support/context.js';
-import { reaches, untilEqual } from '../support/waiting.js';
+import { findInstallation } from '../../../dist/testing/runtimes.js';
+import { closing, needsInstalledServer, needsServer } from '../../support/context.js';
+import { reaches, untilEqual } from '../../support/waiting.js';
 
 const DIRECTORIES = ['/plain', '/own', '/twice', '/numbered', '/watched', '/lock'];
 
-describe('a directory that has had 2^31 - 1 children', () => {
+describe('a directory that has had 2^31 - 1 children @soak', () => {
   let zk, dataDir, proxy, state, other;
 
   before(async function () {
     needsInstalledServer(this);
     needsServer(this, '3.6');
-    const home = process.env.ZOOKEEPER_HOME;
-    if (!home) this.skip();
     dataDir = mkdtempSync(join(tmpdir(), 'zk-cluster-state-test-'));
     const program = fileURLToPath(new URL('FullDirectories.java', import.meta.url));
-    const classPath = join(home, 'lib', '*');
-    await promisify(execFile)('java', ['-cp', classPath, program, dataDir, ...DIRECTORIES]);
+    await promisify(execFile)('java', [
+      '-cp',
+      findInstallation(),
+      program,
+      dataDir,
+      ...DIRECTORIES,
+    ]);
     zk = await startZooKeeper({ runtime: 'installed', config: { dataDir } });
   });
 
