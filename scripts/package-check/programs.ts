@@ -24,11 +24,11 @@ await client.close();
 await zk.close();
 `;
 
+/** It needs none of Node's modules, which CommonJS cannot load once it is bundled into an ES module. */
 const ERROR_NAME = `
 import { NoNodeError } from 'zk-cluster-state';
-import { equal } from 'node:assert';
 
-equal(new NoNodeError('').name, 'NoNodeError');
+if (new NoNodeError('').name !== 'NoNodeError') throw new Error('an error has lost its name');
 `;
 
 /** The record is a StormBase in plain Thrift, with a name and a status. */
