@@ -160,7 +160,7 @@ describe('the command, on a cluster', () => {
     assert.match(stillLocked.stderr, /passphrase/);
   });
 
-  it('logs in with Kerberos', async function () {
+  it('logs in with Kerberos @soak', async function () {
     const { zk, service, env, kinit } = await useKerberos(this);
     const list = () =>
       start(['ls', '/', '-c', zk.connectString, '--kerberos-service', service], env).ended;

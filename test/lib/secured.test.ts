@@ -315,7 +315,7 @@ describe('secrets', () => {
 });
 
 describe('SASL with Kerberos', () => {
-  it('logs in by keytab and by ticket cache, keeps a term across a cut, and names what is missing', async function () {
+  it('logs in by keytab and by ticket cache, keeps a term across a cut, and names what is missing @soak', async function () {
     needsServer(this, '3.6');
     const { zk, env, keytab, kinit, principal } = await useKerberos(this);
     const proxy = closing(await zk.proxy());

@@ -261,7 +261,7 @@ describe('beside Curator', () => {
     );
   });
 
-  it('keeps the holder, and refuses newcomers, when sequence numbers run out', async function () {
+  it('keeps the holder, and refuses newcomers, when sequence numbers run out @soak', async function () {
     needsInstalledServer(this);
     const dataDir = scratchFolder();
     await jvm(`snapshot ${dataDir} ${2 ** 31 - 3}`);

@@ -18,7 +18,7 @@ const LONG_SESSION = { sessionTimeoutMs: 60_000 };
 /** 3.8.5 and 3.9.4, and all that came after them. */
 const AFFECTED = /^3\.(?:8\.(?:[5-9]|\d\d)|9\.(?:[4-9]|\d\d)|\d\d)/;
 
-describe('a server that restarts from a snapshot which was slow to write', () => {
+describe('a server that restarts from a snapshot which was slow to write @soak', () => {
   let zk, state, proxy, other, snapshots, snapshotBeganAt;
 
   beforeEach(async function () {

@@ -80,7 +80,7 @@ describe("WorkQueue beside Curator's DistributedQueue", () => {
     assert.deepEqual([...seen, ...(await jvm('received')).split(' ')].sort(), all.sort());
   });
 
-  it('refuses a put before the sequence numbers run out, until the directory is new', async function () {
+  it('refuses a put before the sequence numbers run out, until the directory is new @soak', async function () {
     needsInstalledServer(this);
     const dataDir = scratchFolder();
     await (

@@ -69,7 +69,7 @@ const READ_ONLY = [{ scheme: 'world', id: 'anyone', perms: Perms.READ }];
   };
 
   describe('tries again later:', () => {
-    it('by default, an outage of every handler kills no item', async () => {
+    it('by default, an outage of every handler kills no item @soak', async () => {
       record(queue.errors$);
       await fill(200);
       const done = new Map();
