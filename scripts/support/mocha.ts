@@ -28,9 +28,8 @@ const LONGEST_FILES = [
 
 function allFiles(): string[] {
   const files = readdirSync('test', { recursive: true, encoding: 'utf8' })
-    .map((file) => `test/${file.replaceAll(sep, '/')}`)
-    // Those of other systems need Maven and PyPI, and `npm run test:systems` runs them.
-    .filter((file) => file.endsWith('.test.ts') && !file.startsWith('test/systems/'));
+    .filter((file) => file.endsWith('.test.ts'))
+    .map((file) => `test/${file.replaceAll(sep, '/')}`);
   return [...new Set([...LONGEST_FILES, ...files.sort()])];
 }
 
@@ -49,6 +48,8 @@ export async function runSuite(name: keyof typeof SUITES): Promise<void> {
   runMocha(
     [
       ...['--parallel', '--jobs', process.env.TEST_JOBS || String(workers)],
+      // Those need Maven and PyPI, and `npm run test:systems` runs them.
+      ...['--ignore', 'test/systems/**'],
       ...(given.some((arg) => SELECTS_BY_TITLE.test(arg)) ? [] : ['--grep', titles]),
       ...given,
       ...(given.some((arg) => /^(\.\/)?test\b/.test(arg)) ? [] : allFiles()),
