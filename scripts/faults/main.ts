@@ -6,15 +6,17 @@ import { BindingError, ClusterState } from '../../index.js';
 import { startEnsemble, type TestEnsemble } from '../../testing/index.js';
 import { checkCoverage, sightings } from '../harness/checker/coverage.js';
 import { check } from '../harness/checker/index.js';
+import { judgePrograms } from '../harness/checker/programs.js';
 import { LINK_FAULTS, PROCESS_FAULTS, RESTARTING_FAULTS } from '../harness/faults.js';
 import { type History, now } from '../harness/history.js';
 import { wholeNumber } from '../harness/options.js';
+import { listProgram } from '../harness/oracle/listing.js';
 import type { Plan } from '../harness/plan.js';
 import { Schedule, type Source } from '../harness/schedule.js';
 import { linkFaults, operatorFaults, processFaults, serverFaults } from '../harness/sources.js';
 import { listFindings, Summary } from '../harness/summary.js';
 import { prepare, runTrial } from '../harness/trial.js';
-import { WORKLOADS, workloadsOf } from '../harness/workloads/index.js';
+import { DEFAULT_WORKLOADS, workloadsNamed, workloadsOf } from '../harness/workloads/index.js';
 import { ensureServer } from '../support/system-packages.js';
 import { compareReplicas, readReplica, type Replica } from './replicas.js';
 import { drawTimeline } from './timeline.js';
@@ -29,6 +31,7 @@ const { values } = parseArgs({
     seconds: { type: 'string', default: '60' },
     pace: { type: 'string', default: '90' },
     'snap-count': { type: 'string', default: '100000' },
+    workloads: { type: 'string' },
   },
 });
 const seed = String(wholeNumber('--seed', values.seed ?? String(randomInt(1e6)), 0));
@@ -39,7 +42,7 @@ const folder = join('reports', `faults-${seed}`);
 
 const plan: Plan = {
   seed,
-  workloads: Object.keys(WORKLOADS),
+  workloads: workloadsNamed(values.workloads) ?? DEFAULT_WORKLOADS,
   workers: 5,
   sessionTimeoutMs: 2000,
   operationTimeoutMs: 30_000,
@@ -142,6 +145,8 @@ writeFileSync(
   JSON.stringify({ faults, ending, replicas }, undefined, 1),
 );
 writeFileSync(join(folder, 'stored.json'), JSON.stringify(stored));
+const listings = judgePrograms(history).map((finding) => listProgram(history, finding));
+if (listings.length > 0) writeFileSync(join(folder, 'programs.txt'), listings.join('\n\n'));
 const violations = check(history);
 violations.push(...checkCoverage(workloadsOf(plan), sightings(history)));
 const summary = new Summary();

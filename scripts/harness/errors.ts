@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   ClosedError,
   ConnectionError,
@@ -59,6 +60,13 @@ export function ignoreExpected(...scopes: Scope[]): (error: unknown) => undefine
   return (error) => {
     if (!isExpected(error, ...scopes)) throw error;
   };
+}
+
+export async function untilItWorks<T>(attempt: () => Promise<T>): Promise<T> {
+  for (; ; await sleep(100)) {
+    const result = await attempt().catch(ignoreExpected());
+    if (result) return result;
+  }
 }
 
 /** For the `catch` of a call that has run finite work, and rejects if that did not keep its hold. */

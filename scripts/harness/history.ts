@@ -1,4 +1,6 @@
 import type { HistoryEntry } from '../../index.js';
+import type { Answer, Change } from './oracle/model.js';
+import type { Step } from './oracle/program.js';
 import type { Plan } from './plan.js';
 
 /** Milliseconds on a clock that all processes of the machine share. */
@@ -76,6 +78,27 @@ export interface Close {
   error?: string;
 }
 
+/** A call of a program. It is recorded before it is made, and again with its answer. */
+export interface MadeCall extends Step {
+  type: 'call';
+  program: string;
+  from: number;
+  to?: number;
+  answer?: Answer;
+  /** It failed because of `close`. */
+  wasClosed?: boolean;
+  /** Its client lost a connection before the answer, and so may have repeated it. */
+  wasInterrupted?: boolean;
+}
+
+/** A change of a program's node, with the time at which a quorum committed it. */
+export interface LoggedChange extends Change {
+  program: string;
+  worker: number;
+  zxid: string;
+  at: number;
+}
+
 /** Each write of these kinds leaves its tag on the server, once for each time that it is applied. */
 export const WRITE_KINDS = ['update', 'transfer', 'fenced write'] as const;
 export type WriteKind = (typeof WRITE_KINDS)[number];
@@ -87,6 +110,7 @@ export type Report =
   | Held
   | Work
   | Close
+  | MadeCall
   /** The client said that the ensemble cannot expire this session before then. */
   | { type: 'lease'; session: string; until: number }
   /** A watch has told what cannot follow from what it told before. */
@@ -222,6 +246,8 @@ export interface History {
   faults: Fault[];
   /** When the ensemble ended each session that it has expired. Only the simulation knows. */
   expiredAt?: Record<string, number>;
+  /** What the servers committed for the programs, in order. Only the simulation knows. */
+  log?: LoggedChange[];
   ending: Ending;
   stored: Stored;
 }
@@ -251,6 +277,12 @@ export function worksOf(entries: Entry[]): EntryOf<'work'>[] {
 
 export function closesOf(entries: Entry[]): EntryOf<'close'>[] {
   return latest(entriesOf(entries, 'close'), ({ scope }) => scope);
+}
+
+/** Each call of a program once, in the order in which they were made. */
+export function callsOf(entries: Entry[]): EntryOf<'call'>[] {
+  const calls = latest(entriesOf(entries, 'call'), ({ program, id }) => `${program} ${id}`);
+  return calls.sort((a, b) => a.from - b.from);
 }
 
 /** The items that were never acknowledged. */

@@ -1,3 +1,6 @@
+import type { ConnectOptions } from '../../index.js';
+import type { Step } from './oracle/program.js';
+
 /** The client's default. */
 export const DEFAULT_DRAIN_MS = 20_000;
 
@@ -28,6 +31,13 @@ export interface Plan {
   readonly remakesDirectories: boolean;
   /** Only then is every delay and every lost listing the work of a recorded fault. */
   readonly isSimulated: boolean;
+  /** While a program is shrunk: the steps that run in its place, and whether no other program runs. */
+  readonly replacement?: { program: string; steps: Step[]; isAlone: boolean };
+}
+
+export function connectOptionsOf(plan: Plan, driver: ConnectOptions['driver']): ConnectOptions {
+  const { sessionTimeoutMs, operationTimeoutMs, retries } = plan;
+  return { sessionTimeoutMs, operationTimeoutMs, retry: { retries }, driver };
 }
 
 /** Workloads state their times for a session timeout of 2 s. */
@@ -38,6 +48,11 @@ export function scaled({ sessionTimeoutMs }: Plan, ms: number): number {
 /** Of the schedule. */
 export function periodOf(plan: Plan): number {
   return scaled(plan, 1000);
+}
+
+/** The time from the start of one program to that of the next. */
+export function programPeriodOf(plan: Plan): number {
+  return scaled(plan, 250);
 }
 
 export function partitionsOf({ partitions }: Plan): string[] {

@@ -54,8 +54,9 @@ export class Schedule {
     this.faults.sort((a, b) => a.from - b.from);
   }
 
-  /** False if the lane that it drew has a fault already. */
+  /** False if the run has no faults, or the lane that it drew has one already. */
   #injectAny(): boolean {
+    if (this.#lots.length === 0) return false;
     const random = this.#random;
     const { sessionTimeoutMs } = this.plan;
     const strike = random.pick(this.#lots).aim(random);

@@ -1,13 +1,14 @@
 import { basename, dirname, join } from 'node:path/posix';
 import { type ClusterState, readSchedule, type StormClusterState, WorkQueue } from '../../index.js';
 import { type Ending, type FinalReport, type Logged, STAGES, type Stored } from './history.js';
+import { PROGRAMS } from './oracle/encoding.js';
 import { JOBS, OUTBOX, QUEUE, ROOT, SCHEDULE, SHARDS, stagePath } from './paths.js';
 import { periodOf, type Plan } from './plan.js';
 import { emptyView } from './views.js';
 import { effectsOf } from './workloads/pipeline.js';
 import { accountsOf, receiptsOf } from './workloads/transfers.js';
 
-/** These grow throughout the run and hold nothing ephemeral. Only `readStored` reads them. */
+/** These grow throughout the run and hold nothing ephemeral. `readEnding` leaves them out. */
 const PILES = [
   '/log',
   '/updates',
@@ -16,6 +17,7 @@ const PILES = [
   `${ROOT}/effects`,
   `${JOBS}/done`,
   OUTBOX,
+  PROGRAMS,
 ];
 /** Around its text, an item's node has Curator's frame. */
 const ITEM_FRAME = { before: 9, after: 1 };

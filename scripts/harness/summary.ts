@@ -1,6 +1,7 @@
 import { ruleOf } from './checker/index.js';
 import { accountsIn } from './checker/schedule.js';
 import {
+  callsOf,
   entriesOf,
   groupBy,
   type History,
@@ -56,6 +57,10 @@ export class Summary {
       stored.deadLetters.map(({ reason }) => reason),
     );
     this.#count('Due times and triggers', outcomes(accountsIn(history)));
+    this.#count(
+      'Calls of programs',
+      callsOf(entries).map(({ answer }) => (answer ? (answer.error ?? 'resolved') : 'unanswered')),
+    );
     this.#count('Also', [
       ...entriesOf(entries, 'delivery').map(() => 'deliveries'),
       ...Object.keys(stored.effects).map(() => 'steps of the pipeline'),

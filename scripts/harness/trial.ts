@@ -1,6 +1,7 @@
 import { ClusterState, StormClusterState } from '../../index.js';
 import { checkEnding } from './checker/ending.js';
 import { type Ending, type History, now, TOTAL_CENTS } from './history.js';
+import { PROGRAMS } from './oracle/encoding.js';
 import { ROOT } from './paths.js';
 import type { Plan } from './plan.js';
 import type { Schedule } from './schedule.js';
@@ -29,6 +30,7 @@ export async function prepare(plan: Plan, connectString: string): Promise<Cluste
   const operator = await ClusterState.connect(connectString, { sessionTimeoutMs });
   const storm = await StormClusterState.open(operator, { root: ROOT });
   if (plan.workloads.includes('transfers')) await accountsOf(storm).set('a', TOTAL_CENTS);
+  if (plan.workloads.some((name) => name.endsWith('programs'))) await operator.mkdirs(PROGRAMS);
   return operator;
 }
 

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { ClusterState, StormClusterState, UnlistedNodeError } from '../../index.js';
-import { ignoreExpected, isExpectedReport } from './errors.js';
+import { isExpectedReport, untilItWorks } from './errors.js';
 import { type FinalReport, now, type View } from './history.js';
 import type { Host } from './host.js';
 import { ROOT } from './paths.js';
-import type { Plan } from './plan.js';
+import { connectOptionsOf, type Plan } from './plan.js';
 import { Random } from './random.js';
 import { Recorder } from './recorder.js';
 import { watchView } from './views.js';
@@ -103,20 +103,12 @@ export class Worker {
   }
 
   async #connect(): Promise<ClusterState> {
-    const { sessionTimeoutMs, operationTimeoutMs, retries } = this.plan;
     const { connectString, driver } = this.host;
-    const options = { sessionTimeoutMs, operationTimeoutMs, retry: { retries }, driver };
+    const options = connectOptionsOf(this.plan, driver);
     const state = await untilItWorks(() => ClusterState.connect(connectString, options));
     this.#clients.push(state);
     state.errors$.subscribe(this.onError);
     state.connection$.subscribe(this.recordLeases);
     return state;
-  }
-}
-
-export async function untilItWorks<T>(attempt: () => Promise<T>): Promise<T> {
-  for (; ; await sleep(100)) {
-    const result = await attempt().catch(ignoreExpected());
-    if (result) return result;
   }
 }

@@ -2,9 +2,9 @@ import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { checkCoverage } from '../harness/checker/coverage.js';
 import { RULES } from '../harness/checker/index.js';
-import { wholeNumber } from '../harness/options.js';
+import { namesIn, wholeNumber } from '../harness/options.js';
 import { listFindings } from '../harness/summary.js';
-import { WORKLOADS } from '../harness/workloads/index.js';
+import { DEFAULT_WORKLOADS, workloadsNamed, workloadsOf } from '../harness/workloads/index.js';
 import { Search } from './search.js';
 
 /** About a minute. */
@@ -45,7 +45,7 @@ async function prepare(given: Values): Promise<() => boolean | Promise<boolean>>
     if (other)
       throw new Error(`--plant chooses its own seeds and rules, so it takes no --${other}`);
     const names = bugsNamed(plant);
-    namesIn('--workloads', workloads, Object.keys(WORKLOADS));
+    workloadsNamed(workloads);
     return () => huntPlantedBugs(names, workloads ? ['--workloads', workloads] : []);
   }
   const values = { ...(given.ci && CI), ...given };
@@ -53,23 +53,12 @@ async function prepare(given: Values): Promise<() => boolean | Promise<boolean>>
   const isOneSeed = values.seed !== undefined && values.faults === undefined;
   const faults = isOneSeed ? 0 : wholeNumber('--faults', values.faults ?? DEFAULT_FAULTS, 1);
   const search = new Search({
-    workloads: namesIn('--workloads', values.workloads, Object.keys(WORKLOADS)),
+    workloads: workloadsNamed(values.workloads),
     only: namesIn('--only', values.only, RULES),
   });
   // Stack traces are slow, and only a replay needs them.
   Error.stackTraceLimit = isOneSeed ? 20 : 0;
   return () => searchFrom(firstSeed, faults, search, values);
-}
-
-function namesIn(
-  option: string,
-  list: string | undefined,
-  known: readonly string[],
-): string[] | undefined {
-  const names = list?.split(',');
-  const unknown = names?.find((name) => !known.includes(name));
-  if (unknown === undefined) return names && [...new Set(names)];
-  throw new Error(`${option} takes some of ${known.join(', ')}, not '${unknown}'`);
 }
 
 async function searchFrom(
@@ -92,14 +81,17 @@ async function searchFrom(
         `Seed ${seed} fails. To replay: npm run simulate -- --seed ${seed}${choices.join('')} --print`,
       );
       console.log(listFindings(result.violations));
+      const shrunk = values['keep-going'] ? undefined : await result.shrunkProgram?.();
+      if (shrunk) console.log(`The first failing program, shrunk:\n${shrunk}`);
     }
     if (search.faults >= (notices + 1) * FAULTS_BETWEEN_NOTICES && search.faults < faults) {
       console.error(`  ${++notices * FAULTS_BETWEEN_NOTICES} of ${faults} faults`);
     }
   } while (search.faults < faults && (failures === 0 || values['keep-going']));
 
+  const workloads = workloadsNamed(values.workloads) ?? DEFAULT_WORKLOADS;
   const untested =
-    values.ci && failures === 0 ? checkCoverage(Object.values(WORKLOADS), search.seen) : [];
+    values.ci && failures === 0 ? checkCoverage(workloadsOf({ workloads }), search.seen) : [];
   const seeds =
     search.seeds > 1
       ? `seeds ${firstSeed} to ${firstSeed + search.seeds - 1}`

@@ -1,6 +1,6 @@
 import { DEFAULT_DRAIN_MS, type Plan } from '../harness/plan.js';
 import { Random } from '../harness/random.js';
-import { WORKLOADS } from '../harness/workloads/index.js';
+import { DEFAULT_WORKLOADS } from '../harness/workloads/index.js';
 import type { EnsembleSettings } from './ensemble/ensemble.js';
 import { FAULT_KINDS } from './faults.js';
 
@@ -27,7 +27,7 @@ export interface Choices {
 /** Few workloads and some of the faults at a time reach corners that all of them together hide. */
 export function drawScenario(seed: number, { workloads: chosen }: Choices): Scenario {
   const random = new Random(`${seed} scenario`);
-  const drawnWorkloads = random.sample(Object.keys(WORKLOADS), random.pick([1, 1, 1, 2, 2, 3]));
+  const drawnWorkloads = random.sample(DEFAULT_WORKLOADS, random.pick([1, 1, 1, 2, 2, 3]));
   const workloads = chosen ?? drawnWorkloads;
   const timeoutMs = random.pick([1000, 2000, 2000, 4000, 10_000]);
   const share = (...shares: number[]): number => Math.round(random.pick(shares) * timeoutMs);

@@ -1,14 +1,19 @@
 import { inspect } from 'node:util';
 import { sightings } from '../harness/checker/coverage.js';
 import { check, ruleOf } from '../harness/checker/index.js';
+import { judgePrograms } from '../harness/checker/programs.js';
+import { listProgram } from '../harness/oracle/listing.js';
 import { Summary } from '../harness/summary.js';
 import { type Choices, drawScenario } from './scenario.js';
+import { shrink } from './shrink.js';
 import { simulate } from './simulation.js';
 import { transcribe } from './transcript.js';
 
 export interface Result {
   readonly violations: string[];
   transcript(): string;
+  /** The listing of the first program that breaks a rule, if one does. It takes many more runs. */
+  shrunkProgram?(): Promise<string | undefined>;
 }
 
 /** Simulates and checks one seed after another, and adds up what they have done. */
@@ -37,10 +42,15 @@ export class Search {
     this.faults += history.faults.length;
     this.summary.add(history);
     for (const sighting of sightings(history)) this.seen.add(sighting);
-    const { only } = this.choices;
+    const counts = (rule: string): boolean => this.choices.only?.includes(rule) ?? true;
     return {
-      violations: only ? violations.filter((each) => only.includes(ruleOf(each))) : violations,
+      violations: violations.filter((each) => counts(ruleOf(each))),
       transcript: () => transcribe(scenario, simulated),
+      async shrunkProgram() {
+        const finding = judgePrograms(history).find(({ rule }) => counts(rule));
+        const shrunk = finding && (await shrink(scenario, { history, finding }));
+        return shrunk && listProgram(shrunk.history, shrunk.finding);
+      },
     };
   }
 }

@@ -4,6 +4,7 @@ import { prepare, runTrial } from '../harness/trial.js';
 import { ModelEnsemble } from './ensemble/ensemble.js';
 import { sourcesOf } from './faults.js';
 import { SimulatedLink } from './network/link.js';
+import { programLogOf } from './program-log.js';
 import type { Scenario } from './scenario.js';
 import { Clock } from './time/clock.js';
 import { World } from './time/world.js';
@@ -42,7 +43,9 @@ export async function simulate(scenario: Scenario): Promise<Simulated> {
     );
     const signal = AbortSignal.timeout(durationMs);
     const history = await runTrial({ plan, connectString, ensemble, workers, schedule, signal });
-    return { ...history, expiredAt: ensemble.log.expiries() };
+    const { log } = ensemble;
+    const addresses = workers.map(({ link }) => link.address);
+    return { ...history, expiredAt: log.expiries(), log: programLogOf(log, addresses) };
   }
 
   // The faults, the operator and the final reading have a process of their own, which never fails.

@@ -1,4 +1,14 @@
-import { entriesOf, groupBy, type History, roleOf, STAGES, termsOf, worksOf } from '../history.js';
+import {
+  callsOf,
+  entriesOf,
+  groupBy,
+  type History,
+  roleOf,
+  STAGES,
+  termsOf,
+  worksOf,
+} from '../history.js';
+import { isServed } from '../oracle/calls.js';
 import type { WorkloadKind } from '../workloads/kind.js';
 import { accountsIn } from './schedule.js';
 
@@ -39,6 +49,10 @@ export function* sightings(history: History): Generator<string> {
   if (stored.tags.transfer.length > 0) yield 'an applied transfer';
   if (entriesOf(entries, 'audit').length > 0) yield 'a reading of the total';
   if (entriesOf(entries, 'shared zxid').length > 0) yield 'writes that shared a zxid';
+  const calls = callsOf(entries);
+  if (calls.some(isServed)) yield 'a call of a program that was served';
+  if (calls.some((each) => each.wasInterrupted))
+    yield 'a call of a program that lost its connection';
   if (entriesOf(entries, 'ids').length > 0) yield 'an id';
   if (entriesOf(entries, 'count').some(({ count = 0 }) => count > 1)) {
     yield 'an ephemeral record that counted up';

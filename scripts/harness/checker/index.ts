@@ -1,4 +1,5 @@
 import { type History, WRITE_KINDS } from '../history.js';
+import { PROGRAM_RULES } from '../oracle/calls.js';
 import { checkBarriers } from './barriers.js';
 import { Circumstances } from './circumstances.js';
 import { checkCompletion } from './completion.js';
@@ -11,6 +12,7 @@ import { checkHolders, checkLeases } from './holders.js';
 import { checkIds } from './ids.js';
 import { checkMissingNodes } from './nodes.js';
 import { checkPipeline } from './pipeline.js';
+import { checkPrograms } from './programs.js';
 import { checkQueue } from './queue.js';
 import { checkCounts, checkTotals } from './records.js';
 import { checkRetries } from './retries.js';
@@ -37,6 +39,7 @@ const CHECKS = [
   checkDrains,
   checkCallers,
   checkMissingNodes,
+  checkPrograms,
   checkEnding,
   checkHealth,
 ];
@@ -60,6 +63,7 @@ export const RULES: readonly string[] = [
   ...['unrenewed drain', 'early close', 'slow close', 'failed close', 'shared signal', 'odd throw'],
   ...['ending', 'watch', 'missing', 'kept node', 'orphan'],
   ...['remade directory', 'false alarm', 'stolen node'],
+  ...PROGRAM_RULES,
   ...['trouble', 'spin', 'socket', 'leak'],
 ];
 

@@ -1,3 +1,4 @@
+import { namesIn } from '../options.js';
 import type { Plan } from '../plan.js';
 import { barriers } from './barriers.js';
 import { bursts } from './bursts.js';
@@ -9,6 +10,7 @@ import { tree, updates } from './nodes.js';
 import { partitions } from './partitions.js';
 import { pipeline } from './pipeline.js';
 import { presence } from './presence.js';
+import { programs, serialPrograms } from './programs.js';
 import { queue } from './queue.js';
 import { jobs } from './run-once.js';
 import { schedule } from './schedule.js';
@@ -30,8 +32,22 @@ export const WORKLOADS: Readonly<Record<string, WorkloadKind>> = {
   barriers,
   transfers,
   bursts,
+  programs,
+  'serial-programs': serialPrograms,
 };
 
-export function workloadsOf(plan: Plan): WorkloadKind[] {
+/** These run only if they are named. The client does not yet keep the rules of `programs`. */
+const OPT_IN_WORKLOADS = ['programs', 'serial-programs'];
+
+export const DEFAULT_WORKLOADS = Object.keys(WORKLOADS).filter(
+  (name) => !OPT_IN_WORKLOADS.includes(name),
+);
+
+/** The names in the value of `--workloads`. */
+export function workloadsNamed(list: string | undefined): string[] | undefined {
+  return namesIn('--workloads', list, DEFAULT_WORKLOADS, OPT_IN_WORKLOADS);
+}
+
+export function workloadsOf(plan: Pick<Plan, 'workloads'>): WorkloadKind[] {
   return plan.workloads.flatMap((name) => WORKLOADS[name] ?? []);
 }
