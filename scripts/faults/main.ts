@@ -7,11 +7,16 @@ import { startEnsemble, type TestEnsemble } from '../../testing/index.js';
 import { checkCoverage, sightings } from '../harness/checker/coverage.js';
 import { check } from '../harness/checker/index.js';
 import { judgePrograms } from '../harness/checker/programs.js';
-import { LINK_FAULTS, PROCESS_FAULTS, RESTARTING_FAULTS } from '../harness/faults.js';
+import {
+  LINK_FAULTS,
+  PROCESS_FAULTS,
+  PROGRAM_FAULTS,
+  RESTARTING_FAULTS,
+} from '../harness/faults.js';
 import { type History, now } from '../harness/history.js';
 import { wholeNumber } from '../harness/options.js';
 import { listProgram } from '../harness/oracle/listing.js';
-import type { Plan } from '../harness/plan.js';
+import { type Plan, runsPrograms } from '../harness/plan.js';
 import { Schedule, type Source } from '../harness/schedule.js';
 import { linkFaults, operatorFaults, processFaults, serverFaults } from '../harness/sources.js';
 import { listFindings, Summary } from '../harness/summary.js';
@@ -92,6 +97,7 @@ function sourcesOf(
     processFaults(10, workers.slice(1), faultsThat(true)),
     processFaults(26, workers, faultsThat(false)),
     linkFaults(38, workers, LINK_FAULTS),
+    linkFaults(runsPrograms(plan) ? 38 : 0, workers, PROGRAM_FAULTS),
     operatorFaults(18, operator, plan),
     serverFaults(8, ensemble, SERVER_TURNS),
   ];

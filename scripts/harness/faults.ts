@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { LossRule, Operation } from '../../testing/index.js';
 import type { Forced } from './history.js';
+import { PROGRAMS } from './oracle/encoding.js';
 import type { Random } from './random.js';
 import type { Link, Server, WorkerHandle } from './targets.js';
 import type { Command } from './worker.js';
@@ -55,9 +56,12 @@ function untilHealed(begin: (link: Link, draw: Draw) => Promise<void>): Injector
 }
 
 /** It counts only if some request has set the rule off. */
-function losing(arm: (link: Link, rule: LossRule) => Promise<void>): Injector<WorkerHandle> {
+function losing(
+  arm: (link: Link, rule: LossRule) => Promise<void>,
+  operations = OPERATIONS,
+): Injector<WorkerHandle> {
   const inject = untilHealed((link, { random }) =>
-    arm(link, { operation: random.pick(OPERATIONS), thenRefuse: random.oneIn(3) }),
+    arm(link, { operation: random.pick(operations), thenRefuse: random.oneIn(3) }),
   );
   return async (worker, draw) => {
     const { losses } = await worker.link.stats();
@@ -76,6 +80,14 @@ export const LINK_FAULTS: Record<string, Injector<WorkerHandle>> = {
   'lose reply': losing((link, rule) => link.loseReply(rule)),
   'lose request': losing((link, rule) => link.loseRequest(rule)),
   'hold request': losing((link, rule) => link.holdRequest(rule)),
+};
+
+/** A program is over in a moment, so few of the usual faults hit one of its writes. These wait for one. */
+export const PROGRAM_FAULTS: Record<string, Injector<WorkerHandle>> = {
+  'lose reply': losing(
+    (link, rule) => link.loseReply({ ...rule, path: PROGRAMS }),
+    [undefined, 'create', 'setData', 'delete', 'delete', 'setAcl', 'transaction'],
+  ),
 };
 
 /** Long enough for the others to elect a leader and expire a session. */

@@ -50,6 +50,10 @@ export function periodOf(plan: Plan): number {
   return scaled(plan, 1000);
 }
 
+export function runsPrograms({ workloads }: Plan): boolean {
+  return workloads.some((name) => name.endsWith('programs'));
+}
+
 /** The time from the start of one program to that of the next. */
 export function programPeriodOf(plan: Plan): number {
   return scaled(plan, 250);

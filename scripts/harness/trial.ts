@@ -3,7 +3,7 @@ import { checkEnding } from './checker/ending.js';
 import { type Ending, type History, now, TOTAL_CENTS } from './history.js';
 import { PROGRAMS } from './oracle/encoding.js';
 import { ROOT } from './paths.js';
-import type { Plan } from './plan.js';
+import { type Plan, runsPrograms } from './plan.js';
 import type { Schedule } from './schedule.js';
 import { isScheduleBehind, readEnding, readStored } from './server-side.js';
 import type { Ensemble, WorkerHandle } from './targets.js';
@@ -30,7 +30,7 @@ export async function prepare(plan: Plan, connectString: string): Promise<Cluste
   const operator = await ClusterState.connect(connectString, { sessionTimeoutMs });
   const storm = await StormClusterState.open(operator, { root: ROOT });
   if (plan.workloads.includes('transfers')) await accountsOf(storm).set('a', TOTAL_CENTS);
-  if (plan.workloads.some((name) => name.endsWith('programs'))) await operator.mkdirs(PROGRAMS);
+  if (runsPrograms(plan)) await operator.mkdirs(PROGRAMS);
   return operator;
 }
 

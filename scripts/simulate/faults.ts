@@ -5,9 +5,11 @@ import {
   type Injector,
   LINK_FAULTS,
   PROCESS_FAULTS,
+  PROGRAM_FAULTS,
   SERVER_FAULTS,
 } from '../harness/faults.js';
 import type { Forced } from '../harness/history.js';
+import { runsPrograms } from '../harness/plan.js';
 import type { Source } from '../harness/schedule.js';
 import { linkFaults, operatorFaults, processFaults, serverFaults } from '../harness/sources.js';
 import type { ModelEnsemble } from './ensemble/ensemble.js';
@@ -66,6 +68,7 @@ export function sourcesOf(
   return [
     processFaults(12, workers, aimed({ ...PROCESS_FAULTS, ...CLOCK_FAULTS })),
     linkFaults(12, workers, aimed(LINK_FAULTS)),
+    linkFaults(runsPrograms(plan) ? 12 : 0, workers, aimed(PROGRAM_FAULTS)),
     operatorFaults(faults.includes('operator') ? 5 : 0, operator, plan),
     serverFaults(
       2,

@@ -1,7 +1,7 @@
 // The rules that need the servers' log. The log gives the tree at every moment, so each client can be
 // judged by itself: its calls must fit into the log in their order, and explain all its changes.
 import type { LoggedChange } from '../history.js';
-import { checkAppearances } from './appearances.js';
+import { APPLIED_AGAIN, APPLIED_THOUGH_FAILED, checkAppearances } from './appearances.js';
 import {
   type Finding,
   isSameAnswer,
@@ -43,19 +43,26 @@ export function checkAgainstLog(calls: Made[], log: LoggedChange[]): Finding[] {
   return findings.length > 0 ? findings : [...new Fit(calls, log).check()];
 }
 
-/** A delete leaves no tag, but a client cannot delete a node more often than it has asked to. */
+/** A delete leaves no tag, but each in the log needs a call of its own that was then under way. */
 function* checkDeletes(calls: Made[], log: LoggedChange[]): Generator<Finding> {
   const deletes = calls.flatMap((made) =>
     partsOf(made.call).flatMap((part) => (part.type === 'delete' ? { made, path: part.path } : [])),
   );
-  for (const { made, path } of deletes) {
-    const asked = deletes.filter((each) => each.path === path && mayBeApplied(each.made)).length;
-    const applied = log.filter(
-      (each) => each.worker === made.worker && each.type === 'delete' && each.path === path,
-    ).length;
-    if (applied <= asked) continue;
-    const problem = `is one of its client's deletes of ${path}: ${asked} may be applied, and the log has ${applied}`;
-    return yield { rule: 'once', made, problem };
+  const unused = new Set(deletes.filter(({ made }) => mayBeApplied(made)));
+  for (const { type, path, worker, at } of log) {
+    if (type !== 'delete' || worker !== calls[0]?.worker) continue;
+    const suspects = deletes.filter((each) => each.path === path && each.made.from <= at);
+    const cause = suspects.find(
+      (each) => unused.has(each) && !(isServed(each.made) && each.made.to < at),
+    );
+    if (cause) unused.delete(cause);
+    const made = suspects.at(-1)?.made;
+    if (cause || !made) continue;
+    yield {
+      rule: 'once',
+      made,
+      problem: mayBeApplied(made) ? APPLIED_AGAIN : APPLIED_THOUGH_FAILED,
+    };
   }
 }
 
@@ -87,6 +94,8 @@ class Fit {
   }
 
   #advance(way: Progress, made: Made): Progress[] {
+    // A write whose outcome is unknown may land after `close` has returned.
+    if (made.call.type === 'close') return [way];
     if (!isRead(made.call)) {
       return [...this.#placeWrite(way.written, made)].map((written) => ({ ...way, written }));
     }

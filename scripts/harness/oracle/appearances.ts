@@ -2,6 +2,9 @@ import { groupBy } from '../history.js';
 import { type Finding, type Made, mayBeApplied, partsOf, tagOf } from './calls.js';
 import { describeMade } from './describe.js';
 
+export const APPLIED_AGAIN = 'was applied more than once';
+export const APPLIED_THOUGH_FAILED = 'was applied, though it certainly failed';
+
 /** A write's data or ACL was stored. A higher `place` is later in the servers' order. */
 export interface Appearance {
   tag: string;
@@ -17,9 +20,9 @@ export function* checkAppearances(calls: Made[], appearances: Appearance[]): Gen
       const [place, ...others] = new Set(byTag.get(tag)?.map((each) => each.place));
       if (place === undefined) continue;
       if (others.length > 0) {
-        yield { rule: 'once', made, problem: `was applied ${others.length + 1} times` };
+        yield { rule: 'once', made, problem: APPLIED_AGAIN };
       } else if (!mayBeApplied(made)) {
-        yield { rule: 'once', made, problem: 'was applied, though it certainly failed' };
+        yield { rule: 'once', made, problem: APPLIED_THOUGH_FAILED };
       } else if (last && place < last.place) {
         yield {
           rule: 'call order',

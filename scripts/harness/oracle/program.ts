@@ -36,8 +36,8 @@ const VERSIONS = [-1, 0, 0, 0, 1, 1, 2];
 export function drawProgram(plan: Plan, name: string): Step[] {
   const random = new Random(`${plan.seed} ${name}`);
   const everyWorker = Array.from({ length: plan.workers }, (_, worker) => worker);
-  const workers = random.sample(everyWorker, random.pick([1, 2, 2, 3]));
-  const kinds = random.sample(KINDS, random.between(3, KINDS.length));
+  const workers = random.sample(everyWorker, random.pick([1, 2, 2, 3, 4]));
+  const kinds = random.sample(KINDS, random.pick([3, 4, 6, 10, KINDS.length]));
   const calls = new Calls(random, plan.remakesDirectories);
   const [pauseOneIn, awaitOneIn] = [random.pick([0, 2, 4, 10]), random.pick([0, 0, 3, 10])];
   const largeOneIn = random.pick([0, 0, 0, 0, 0, 2]);
