@@ -9,7 +9,6 @@ import type { WorkloadKind } from './kind.js';
 
 /** A process's timers may run a tenth slow, so it sleeps for less than the time that is left. */
 const SLEEP_SHARE = 0.85;
-const WIRE_ONLY = ['transaction', 'getAcl'];
 
 /** Random programs of unawaited calls, which all workers start at the same moments. */
 export const programs: WorkloadKind = {
@@ -79,12 +78,12 @@ class Runner {
   }
 
   #stepsOf(program: string): Step[] {
-    const { plan, worker, hasTransactions } = this.workload;
+    const { plan, worker, host } = this.workload;
     const { replacement } = plan;
     if (replacement?.isAlone && replacement.program !== program) return [];
     const steps = replacement?.program === program ? replacement.steps : drawProgram(plan, program);
     return steps.filter(
-      (step) => step.worker === worker && (hasTransactions || !WIRE_ONLY.includes(step.call.type)),
+      (step) => step.worker === worker && (host.driver === 'wire' || !needsWireDriver(step)),
     );
   }
 
@@ -111,4 +110,9 @@ class Runner {
       await this.workload.rest(Math.max(1, SLEEP_SHARE * (time - now())));
     }
   }
+}
+
+function needsWireDriver({ call }: Step): boolean {
+  if (call.type === 'create') return call.acl !== undefined;
+  return call.type === 'transaction' || call.type === 'getAcl';
 }
