@@ -16,12 +16,12 @@ export interface Failure {
 }
 
 /**
- * Runs the scenario again with ever less of the failing program, for as long as the same rule fails.
+ * Runs the scenario again with ever less of the failing program, for as long as it fails alike.
  * If the program fails without faults, it runs alone. Otherwise all that came before it stays as it
  * was, so that it meets the same faults.
  */
 export async function shrink(scenario: Scenario, failure: Failure): Promise<Failure> {
-  const { rule, made } = failure.finding;
+  const { made } = failure.finding;
   const { program } = made;
   const { plan } = scenario;
   let steps = drawProgram(plan, program);
@@ -37,7 +37,7 @@ export async function shrink(scenario: Scenario, failure: Failure): Promise<Fail
       durationMs: Math.min(scenario.durationMs, (made.to ?? made.from) + programPeriodOf(plan)),
     });
     const finding = judgePrograms(history).find(
-      (each) => each.rule === rule && each.made.program === program,
+      (each) => symptomOf(each) === symptomOf(failure.finding),
     );
     if (finding) [best, steps] = [{ history, finding }, candidate];
     return finding !== undefined;
@@ -61,6 +61,11 @@ export async function shrink(scenario: Scenario, failure: Failure): Promise<Fail
     }
   }
   return best;
+}
+
+/** Shrinking keeps this, so that it does not slip from one bug to a simpler one. */
+function symptomOf({ rule, made }: Finding): string {
+  return [made.program, rule, made.call.type, made.answer?.error].join();
 }
 
 /** Each gives a simpler step, if there is one. */

@@ -84,6 +84,13 @@ const CASES = {
       calls: [gives(transaction(create('/a/s-', 'x', { sequential: true })), ['/a/s-0000000000'])],
       log: [own(20, parent('/a')), own(bad ? 21 : 20, create('/a/s-0000000000', 'x'))],
     }),
+    'parents may be made again, but not the node of mkdirs': (bad) => ({
+      calls: [gives(mkdirs(bad ? '/a' : '/a/b'), undefined, CUT)],
+      log: [
+        ...[own(20, parent('/a')), other(30, remove('/a')), own(40, parent('/a'))],
+        ...(bad ? [] : [own(50, parent('/a/b'))]),
+      ],
+    }),
     'without a log, the zxids of results grow': (bad) => ({
       calls: [
         gives(setData('/a', 'x'), stat(0, 5)),
@@ -114,13 +121,6 @@ const CASES = {
     'a failed call may leave its own parents, and nothing else': (bad) => ({
       calls: [fails(create('/a/b/c', 'x'), 'ConnectionError', CUT)],
       log: [own(20, parent('/a')), own(95, parent(bad ? '/a/c' : '/a/b'))],
-    }),
-    'parents may be made again, but not the node of mkdirs': (bad) => ({
-      calls: [gives(mkdirs(bad ? '/a' : '/a/b'), undefined, CUT)],
-      log: [
-        ...[own(20, parent('/a')), other(30, remove('/a')), own(40, parent('/a'))],
-        ...(bad ? [] : [own(50, parent('/a/b'))]),
-      ],
     }),
     'an unknown write may land after close, once': (bad) => ({
       calls: [fails(setData('/a', 'x'), UNKNOWN, CUT), gives(CLOSE)],

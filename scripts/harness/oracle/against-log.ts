@@ -87,10 +87,8 @@ class Fit {
       if (next.length === 0) return yield this.#diagnose(made);
       ways = [...new Map(next.map((way) => [`${way.written} ${way.read}`, way])).values()];
     }
-    const extra = this.log[Math.max(...ways.map(({ written }) => this.#nextOwn(written)))];
-    if (!extra) return;
-    const problem = `is its client's last call, and no call in order explains ${describeChange(extra)}`;
-    yield { rule: 'once', made: this.calls.at(-1)!, problem };
+    const extra = Math.max(...ways.map(({ written }) => this.#nextOwn(written)));
+    if (extra < this.log.length) yield this.#diagnoseExtra(extra);
   }
 
   #advance(way: Progress, made: Made): Progress[] {
@@ -185,6 +183,18 @@ class Fit {
     }
     const problem = "fits the log only out of the order of its client's calls";
     return { rule: reads ? 'read' : 'call order', made, problem };
+  }
+
+  /** For a change of the client's that is left over when all its calls have a place. */
+  #diagnoseExtra(position: number): Finding {
+    const change = this.log[position]!;
+    const what = `the change "${describeChange(change)}"`;
+    const made = this.calls.find(
+      (each) => isParentFor(each.call, change) || this.#endOfChanges(position, each) !== undefined,
+    );
+    if (made) return { rule: 'call order', made, problem: `made ${what} out of turn, or again` };
+    const problem = `is its client's last call, and none explains ${what}`;
+    return { rule: 'once', made: this.calls.at(-1)!, problem };
   }
 }
 
