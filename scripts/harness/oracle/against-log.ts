@@ -40,7 +40,7 @@ export function checkAgainstLog(calls: Made[], log: LoggedChange[]): Finding[] {
   });
   // These two name the commonest faults exactly. The search would only say where it got stuck.
   const findings = [...checkAppearances(calls, appearances), ...checkDeletes(calls, log)];
-  return findings.length > 0 ? findings : [...new Fit(calls, log).check()];
+  return findings.length > 0 ? findings : new Fit(calls, log).check();
 }
 
 /** A delete leaves no tag, but each in the log needs a call of its own that was then under way. */
@@ -80,15 +80,15 @@ class Fit {
     this.#worker = calls[0]?.worker;
   }
 
-  *check(): Generator<Finding> {
+  check(): Finding[] {
     let ways: Progress[] = [{ written: 0, read: 0 }];
     for (const made of this.calls) {
       const next = ways.flatMap((way) => this.#advance(way, made));
-      if (next.length === 0) return yield this.#diagnose(made);
+      if (next.length === 0) return [this.#diagnose(made)];
       ways = [...new Map(next.map((way) => [`${way.written} ${way.read}`, way])).values()];
     }
     const extra = Math.max(...ways.map(({ written }) => this.#nextOwn(written)));
-    if (extra < this.log.length) yield this.#diagnoseExtra(extra);
+    return extra < this.log.length ? [this.#diagnoseExtra(extra)] : [];
   }
 
   #advance(way: Progress, made: Made): Progress[] {

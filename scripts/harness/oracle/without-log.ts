@@ -64,7 +64,8 @@ function* checkLoneClient(calls: Made[]): Generator<Finding> {
     const { answer, changes } = run(tree, made.call);
     if (!isSameAnswer(withoutZxids(answer), withoutZxids(made.answer))) {
       const problem = `differs from the model's ${describeAnswer(withoutZxids(answer))}`;
-      return yield { rule: isRead(made.call) ? 'read' : 'result', made, problem };
+      yield { rule: isRead(made.call) ? 'read' : 'result', made, problem };
+      return;
     }
     for (const change of changes) tree = apply(tree, change, '');
   }
