@@ -6,15 +6,22 @@ import { BindingError, ClusterState } from '../../index.js';
 import { startEnsemble, type TestEnsemble } from '../../testing/index.js';
 import { checkCoverage, sightings } from '../harness/checker/coverage.js';
 import { check } from '../harness/checker/index.js';
-import { LINK_FAULTS, PROCESS_FAULTS, RESTARTING_FAULTS } from '../harness/faults.js';
+import { judgePrograms } from '../harness/checker/programs.js';
+import {
+  LINK_FAULTS,
+  PROCESS_FAULTS,
+  PROGRAM_FAULTS,
+  RESTARTING_FAULTS,
+} from '../harness/faults.js';
 import { type History, now } from '../harness/history.js';
 import { wholeNumber } from '../harness/options.js';
-import type { Plan } from '../harness/plan.js';
+import { listProgram } from '../harness/oracle/listing.js';
+import { type Plan, runsPrograms } from '../harness/plan.js';
 import { Schedule, type Source } from '../harness/schedule.js';
 import { linkFaults, operatorFaults, processFaults, serverFaults } from '../harness/sources.js';
 import { listFindings, Summary } from '../harness/summary.js';
 import { prepare, runTrial } from '../harness/trial.js';
-import { WORKLOADS, workloadsOf } from '../harness/workloads/index.js';
+import { DEFAULT_WORKLOADS, workloadsNamed, workloadsOf } from '../harness/workloads/index.js';
 import { ensureServer } from '../support/system-packages.js';
 import { compareReplicas, readReplica, type Replica } from './replicas.js';
 import { drawTimeline } from './timeline.js';
@@ -29,6 +36,7 @@ const { values } = parseArgs({
     seconds: { type: 'string', default: '60' },
     pace: { type: 'string', default: '90' },
     'snap-count': { type: 'string', default: '100000' },
+    workloads: { type: 'string' },
   },
 });
 const seed = String(wholeNumber('--seed', values.seed ?? String(randomInt(1e6)), 0));
@@ -39,7 +47,7 @@ const folder = join('reports', `faults-${seed}`);
 
 const plan: Plan = {
   seed,
-  workloads: Object.keys(WORKLOADS),
+  workloads: workloadsNamed(values.workloads) ?? DEFAULT_WORKLOADS,
   workers: 5,
   sessionTimeoutMs: 2000,
   operationTimeoutMs: 30_000,
@@ -89,6 +97,7 @@ function sourcesOf(
     processFaults(10, workers.slice(1), faultsThat(true)),
     processFaults(26, workers, faultsThat(false)),
     linkFaults(38, workers, LINK_FAULTS),
+    linkFaults(runsPrograms(plan) ? 38 : 0, workers, PROGRAM_FAULTS),
     operatorFaults(18, operator, plan),
     serverFaults(8, ensemble, SERVER_TURNS),
   ];
@@ -142,6 +151,8 @@ writeFileSync(
   JSON.stringify({ faults, ending, replicas }, undefined, 1),
 );
 writeFileSync(join(folder, 'stored.json'), JSON.stringify(stored));
+const listings = judgePrograms(history).map((finding) => listProgram(history, finding));
+if (listings.length > 0) writeFileSync(join(folder, 'programs.txt'), listings.join('\n\n'));
 const violations = check(history);
 violations.push(...checkCoverage(workloadsOf(plan), sightings(history)));
 const summary = new Summary();
