@@ -60,7 +60,7 @@ export class Semaphore extends Lock {
   }
 
   /** @internal */
-  protected take(until: Cancellation, timeUp?: Lifetime): Promise<Hold | undefined> {
+  protected async take(until: Cancellation, timeUp?: Lifetime): Promise<Hold | undefined> {
     const askedAt = performance.now();
     const claim = async (gate: Ticket): Promise<Hold | undefined> => {
       const hold = (await this.#passGate(gate, until, timeUp))
@@ -74,7 +74,12 @@ export class Semaphore extends Lock {
       });
       return hold;
     };
-    return withTicket(this.internals, this.#gate, until, claim, true);
+    for (;;) {
+      const hold = await withTicket(this.internals, this.#gate, until, claim, true);
+      // A hold can end while the gate is being released, and its permit may be another's by now.
+      if (!hold || hold.isHeld) return hold;
+      await hold.release();
+    }
   }
 
   /** Whoever is at the gate is soon through, so only taken permits are a reason to give up. */
