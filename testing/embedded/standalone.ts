@@ -1,12 +1,16 @@
 import type { DataTree } from './data-tree.js';
 import { type Clock, Leader } from './leader.js';
+import { logRecordBytes } from './log-record.js';
 import { type Limits, Server } from './server.js';
+import type { Transaction } from './transaction.js';
 
 const SERVER_ID = 1;
 
 /** An ensemble of one: a server and its leader, with every transaction committed at once. */
 export class Standalone {
   readonly server: Server;
+  /** The size of the largest record that a real server would have written to its log. */
+  largestRecordBytes = 0;
   readonly #leader: Leader;
 
   constructor(tree: DataTree, clock: Clock, limits: Limits) {
@@ -21,7 +25,7 @@ export class Standalone {
       limits,
       newSessionId: () => ++lastSessionId,
       upstream: {
-        submit: (submission) => this.server.commit(leader.propose(submission)),
+        submit: (submission) => this.#commit(leader.propose(submission)),
         sync: (done) => done(),
         resume: (id, timeoutMs, done) => done(leader.sessions.resume(id, timeoutMs, SERVER_ID)),
         touch: (id, timeoutMs) => leader.sessions.touch(id, timeoutMs),
@@ -30,10 +34,16 @@ export class Standalone {
   }
 
   expireSessions(): void {
-    for (const transaction of this.#leader.expireSessions()) this.server.commit(transaction);
+    for (const transaction of this.#leader.expireSessions()) this.#commit(transaction);
   }
 
   reap(neverUsedMs?: number): void {
-    for (const transaction of this.#leader.reap(neverUsedMs)) this.server.commit(transaction);
+    for (const transaction of this.#leader.reap(neverUsedMs)) this.#commit(transaction);
+  }
+
+  #commit(transaction: Transaction): void {
+    const bytes = logRecordBytes(transaction, this.server.tree);
+    this.largestRecordBytes = Math.max(this.largestRecordBytes, bytes);
+    this.server.commit(transaction);
   }
 }

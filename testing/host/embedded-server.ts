@@ -27,6 +27,7 @@ export class EmbeddedServer {
   readonly #settings: EmbeddedSettings;
   readonly #sockets = new Set<Socket>();
   #tree = new DataTree();
+  #lastRun: Standalone | undefined;
   #running: Promise<Running> | undefined;
 
   constructor(port: number, settings: EmbeddedSettings) {
@@ -54,11 +55,19 @@ export class EmbeddedServer {
   async erase(): Promise<void> {
     await this.stop();
     this.#tree = new DataTree();
+    this.#lastRun = undefined;
   }
 
   async #launch(): Promise<Running> {
     const { tickMs, reapIntervalMs, neverUsedMs } = this.#settings;
-    const standalone = new Standalone(this.#tree, CLOCK, this.#settings);
+    // ZooKeeper writes a record of any size, but reads back only up to twice its `jute.maxbuffer`.
+    const bytes = this.#lastRun?.largestRecordBytes ?? 0;
+    if (bytes > 2 * this.#settings.maxRequestBytes) {
+      throw new Error(
+        `ZooKeeper did not start, as it cannot read its log: Unreasonable length = ${bytes}`,
+      );
+    }
+    const standalone = (this.#lastRun = new Standalone(this.#tree, CLOCK, this.#settings));
     const accept = (socket: Socket): void => {
       this.#sockets.add(socket.on('close', () => this.#sockets.delete(socket)));
       serve(standalone.server, socket);
