@@ -21,9 +21,10 @@ const SUITES = {
 
 /** These mostly wait, and for long. If they started late, the other workers would end up idle. */
 const LONGEST_FILES = [
-  'test/recipes/leader/never-two.test.ts',
   'test/lib/driver/flow-control.test.ts',
+  'test/recipes/leader/never-two.test.ts',
   'test/recipes/machine-id/never-twice.test.ts',
+  'test/recipes/contract.test.ts',
 ];
 
 function allFiles(): string[] {

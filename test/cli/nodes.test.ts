@@ -96,7 +96,8 @@ describe('the command, on nodes', () => {
     writeFileSync(file, `\ufeff${ZK_DIGEST}\r\n\r\n`);
     await run(['set', '/a', 'secret', '--creator-only'], { ZK_DIGEST });
     await assert.rejects(state.getData('/a'), { code: 'NO_AUTH' });
-    await cli('acl', '/a', 'ip:127.0.0.0/8:AR', 'world:anyone:r', '--digest-file', file);
+    // A server in a container sees another address, for which this ACL would need --force.
+    await cli('acl', '/a', 'ip:127.0.0.0/8:AR', 'world:anyone:r', '--digest-file', file, '--force');
     assert.equal(
       (await cli('acl', '/a')).stdout,
       'PERMISSIONS  SCHEME  ID\nra           ip      127.0.0.0/8\nr            world   anyone\n',

@@ -40,7 +40,7 @@ describe('the testing kit, given the lines of a real zoo.cfg,', () => {
     needsRealServer(this);
     await assert.rejects(
       startZooKeeper({ config: { tickTime: 'soon' } }),
-      /ZooKeeper did not start.*"soon"/s,
+      /ZooKeeper did not start.*Invalid config/s,
     );
   });
 

@@ -74,7 +74,7 @@ describe('never two leaders', () => {
     assert.ok(leadership.signal.reason instanceof LeaseLapsedError);
   });
 
-  it('when its server is a follower that is cut off, and still answers reads', async function () {
+  it('when its server is a follower that is cut off, and still answers reads @soak', async function () {
     const ensemble = await useEnsemble(this);
     const follower = await ensemble.follower();
     const { handedOver } = await succession(
@@ -85,7 +85,7 @@ describe('never two leaders', () => {
     await handedOver;
   });
 
-  it('when its server is a stranded quorum leader', async function () {
+  it('when its server is a stranded quorum leader @soak', async function () {
     const ensemble = await useEnsemble(this);
     const leader = await ensemble.leader();
     const { handedOver } = await succession(
@@ -96,7 +96,7 @@ describe('never two leaders', () => {
     await handedOver;
   });
 
-  it('when it stalls for 0.93 T, and then its follower is cut off', async function () {
+  it('when it stalls for 0.93 T, and then its follower is cut off @soak', async function () {
     const ensemble = await useEnsemble(this);
     const follower = await ensemble.follower();
     const { child, assertNoOverlap } = await childLeader(follower, await ensemble.leader());
@@ -130,7 +130,7 @@ describe('never two leaders', () => {
     await Promise.all(states.map((each) => each.close()));
   });
 
-  it('among three processes on three servers, when the leader and the quorum leader die', async function () {
+  it('among three processes on three servers, when the leader and the quorum leader die @soak', async function () {
     const ensemble = await useEnsemble(this);
     let members = ['a', 'b', 'c'].map((name) =>
       startFixture('member.js', { address: address(ensemble), T, name }),
