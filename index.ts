@@ -26,6 +26,7 @@ export {
   LeaseLapsedError,
   NoAuthError,
   NodeExistsError,
+  NodeReplacedError,
   NoNodeError,
   NotEmptyError,
   OutcomeUnknownError,
@@ -51,7 +52,7 @@ export type { HoldKind, HoldMessage, PartitionMessage, TermMessage } from './lib
 export type { CloseOptions } from './lib/support/resource.js';
 export type { Fence } from './lib/writes/fence.js';
 export type { TransactionOperation, TransactionResults } from './lib/protocol/transaction-types.js';
-export type { Updater } from './lib/writes/update.js';
+export type { Updater } from './lib/nodes/update.js';
 export { iterate, type IterateOptions } from './lib/watches/iterate.js';
 export type { Cache } from './lib/watches/cache.js';
 export type { TreeCache } from './lib/watches/tree-cache.js';

@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { ClosedError, DataTooLargeError } from './errors.js';
+import { ClosedError } from './errors.js';
 import { Session } from './session.js';
 import { Call, type CallOptions, type CallPlan } from './session/call.js';
 import { Calls } from './session/calls.js';
@@ -7,14 +7,16 @@ import { Link } from './session/link.js';
 import type { RetryOptions, Settings } from './settings.js';
 import { type Holding, operationChannel } from './support/diagnostics.js';
 import { type Report, warn } from './support/error-stream.js';
-import { throwIfEnded } from './support/lifetime.js';
+import { Lifetime, throwIfEnded } from './support/lifetime.js';
+import { Notifier } from './support/waiting.js';
 import { WatchRegistry } from './watches/watch-registry.js';
 import { ChildLosses } from './writes/child-losses.js';
 import { Ephemerals } from './writes/ephemerals.js';
-import { WriteOrder } from './writes/write-order.js';
+import { PathReservations } from './writes/path-reservations.js';
+import { Pipeline } from './writes/pipeline.js';
+import { checkRequestSize } from './writes/request-size.js';
 
-/** More than the headers, lengths, flags and default ACL of any request. */
-const REQUEST_OVERHEAD_BYTES = 128;
+type Mutable<T> = { -readonly [Key in keyof T]: T[Key] };
 
 export type CallBody<T> = (call: Call) => Promise<T>;
 
@@ -23,7 +25,10 @@ export class Client {
   readonly settings: Settings;
   readonly link: Link<Session>;
   readonly watches: WatchRegistry;
-  readonly order = new WriteOrder();
+  readonly pipeline: Pipeline;
+  readonly reservations = new PathReservations();
+  /** Ends when `close` is called. The link stays open until the unfinished writes have ended. */
+  readonly closing = new Lifetime();
   readonly ephemerals: Ephemerals;
   readonly childLosses = new ChildLosses();
   /** Missing parents that one call is creating, and that others may wait for. */
@@ -34,11 +39,14 @@ export class Client {
   reportTo: Report = warn;
   readonly report: Report = (error) => this.reportTo(error);
   readonly #endlessRetry: Required<RetryOptions>;
+  readonly #writesFinished = new Notifier();
+  #unfinishedWrites = 0;
 
   constructor(settings: Settings) {
     this.settings = settings;
     this.#endlessRetry = { ...settings.retry, retries: Infinity };
     this.ephemerals = new Ephemerals(settings);
+    this.pipeline = new Pipeline(this);
     this.watches = new WatchRegistry(this);
     this.link = new Link(
       settings,
@@ -50,9 +58,14 @@ export class Client {
 
   /** Runs an operation that somebody waits for, under the configured timeout and retries. */
   call<T>(operation: string, path: string, options: CallOptions, body: CallBody<T>): Promise<T> {
-    const { signal, until, checks } = options;
-    const { operationTimeoutMs: timeoutMs, retry } = this.settings;
-    return this.#run({ operation, path, signal, until, checks, timeoutMs, retry }, body);
+    return this.#run(this.#plan(operation, path, options), body, this.closing);
+  }
+
+  /** As `call`, for a write. It joins the order of writes, and `close` waits for it. */
+  write<T>(operation: string, path: string, options: CallOptions, body: CallBody<T>): Promise<T> {
+    const plan = this.#plan(operation, path, options);
+    plan.isOrdered = plan.isWrite = true;
+    return this.#run(plan, body, this.closing);
   }
 
   /** Runs an operation that outlasts any outage, such as a watch's read or a clean-up. */
@@ -62,27 +75,19 @@ export class Client {
     options: CallOptions,
     body: CallBody<T>,
   ): Promise<T> {
-    const { signal, until, checks } = options;
-    const retry = this.#endlessRetry;
-    return this.#run({ operation, path, signal, until, checks, timeoutMs: Infinity, retry }, body);
+    const plan = this.#plan(operation, path, options);
+    plan.timeoutMs = Infinity;
+    plan.retry = this.#endlessRetry;
+    return this.#run(plan, body, this.link.lifetime);
   }
 
-  /** The server answers an oversized request by dropping the connection, for everyone on it. */
-  checkSize(path: string, dataBytes: number, otherBytes = 0): void {
-    const { chroot, maxRequestBytes } = this.settings;
-    const room = maxRequestBytes - REQUEST_OVERHEAD_BYTES - otherBytes;
-    if (dataBytes + 3 * (chroot.length + path.length) <= room) return;
-    const dataRoom = room - Buffer.byteLength(chroot + path);
-    if (dataBytes <= dataRoom) return;
-    throw new DataTooLargeError(
-      `${dataBytes} bytes are too large for ${path.slice(0, 200)}: a request of ` +
-        `${maxRequestBytes} bytes (maxRequestBytes) has room for ${Math.max(dataRoom, 0)}`,
-      { path },
-    );
-  }
-
-  /** Calls may finish the attempt that they have sent or queued, and make no further one. */
+  /**
+   * Refuses new calls, and finishes the writes that were called before, while the server answers. The
+   * other calls may finish the attempt that they have sent or queued, and make no further one.
+   */
   async close(): Promise<void> {
+    this.closing.endLazily(() => new ClosedError('The ClusterState is closed'));
+    if (this.#unfinishedWrites > 0) await this.link.waitUnlessOffline(this.#writesFinished.wait());
     const closing = this.link.close();
     const { reason } = this.link.lifetime;
     for (const call of this.calls.all) call.end(reason);
@@ -92,17 +97,25 @@ export class Client {
     this.watches.stop();
   }
 
-  #run<T>(plan: CallPlan, body: CallBody<T>): Promise<T> {
+  #plan(operation: string, path: string, options: CallOptions): Mutable<CallPlan> {
+    const { signal, until, checks, isOrdered } = options;
+    const { operationTimeoutMs: timeoutMs, retry } = this.settings;
+    return { operation, path, signal, until, checks, isOrdered, isWrite: false, timeoutMs, retry };
+  }
+
+  /** The call is refused if `open` has ended. */
+  #run<T>(plan: CallPlan, body: CallBody<T>, open: Lifetime): Promise<T> {
     return new Promise((resolve, reject) => {
       const { operation, path } = plan;
-      if (this.link.lifetime.isOver) {
+      if (open.isOver) {
         throw new ClosedError(`Cannot ${operation} ${path}: the ClusterState is closed`, { path });
       }
       if (plan.signal ?? plan.until) throwIfEnded(plan.signal, plan.until);
-      this.checkSize(path, 0);
+      checkRequestSize(this.settings, path, 0);
       const call = new Call(this, plan);
       const startedAt = operationChannel.hasSubscribers ? performance.now() : undefined;
       this.calls.add(call);
+      if (plan.isWrite) this.#unfinishedWrites++;
       call.run(
         body,
         (value) => {
@@ -119,6 +132,7 @@ export class Client {
 
   #finish(call: Call, startedAt: number | undefined, error: unknown): void {
     this.calls.delete(call);
+    if (call.plan.isWrite && --this.#unfinishedWrites === 0) this.#writesFinished.notify();
     if (startedAt === undefined) return;
     const { operation, path } = call.plan;
     operationChannel.publish({ operation, path, durationMs: performance.now() - startedAt, error });

@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import type { Observable } from 'rxjs';
 import type { Client } from './client.js';
 import { connect } from './connect.js';
@@ -5,6 +6,9 @@ import type { Hold } from './hold/hold.js';
 import { holdOwnNode } from './hold/hold-own-node.js';
 import { inspectClient, type Inspection } from './inspection.js';
 import { Internals } from './internals.js';
+import { Reads } from './nodes/reads.js';
+import type { Rewriter, Updater } from './nodes/update.js';
+import { Writes } from './nodes/writes.js';
 import type {
   CacheOptions,
   CreateOptions,
@@ -23,7 +27,6 @@ import { type Data, NO_DATA, type Stat, toBytes, type ZNode } from './protocol/n
 import type { NodeAcl } from './protocol/operations.js';
 import { normalizePath } from './protocol/paths.js';
 import type { TransactionOperation, TransactionResults } from './protocol/transaction-types.js';
-import { Reads } from './reads.js';
 import type { ConnectOptions } from './settings.js';
 import { checkFlag, checkFunction, checkOptions, refuse, refuseOptions } from './support/checks.js';
 import type { ConnectionState } from './support/diagnostics.js';
@@ -33,8 +36,6 @@ import { CallbackRegistry, type NodeCallback } from './watches/callback-registry
 import { TreeCache } from './watches/tree-cache.js';
 import type { TreeEvent } from './watches/tree-watch.js';
 import { Watches } from './watches/watches.js';
-import type { Rewriter, Updater } from './writes/update.js';
-import { Writes } from './writes/writes.js';
 
 /** Also checks that `state` is one. */
 export function internalsOf(state: ClusterState): Internals {
@@ -159,7 +160,8 @@ export class ClusterState extends Resource {
       if (isPromiseLike(next)) unblock();
       return next;
     };
-    return this.#writes.update(path, rewrite, options);
+    const extras = { mayShare: !types.isAsyncFunction(updater) };
+    return this.#internals.finishOnClose(this, this.#writes.update(path, rewrite, options, extras));
   }
 
   /** Deletes a node, and stops keeping it. A missing node is no error, unless a version is given. */

@@ -124,6 +124,15 @@ export class SequenceOverflowError extends ClusterStateError {
   readonly code = 'SEQUENCE_OVERFLOW';
 }
 
+/**
+ * Another client deleted and made a node again between the read and the write of an `update`, and the
+ * write has landed on the new node. ZooKeeper compares only versions, and so cannot prevent that.
+ */
+export class NodeReplacedError extends ClusterStateError {
+  override name = 'NodeReplacedError';
+  readonly code = 'NODE_REPLACED';
+}
+
 /** Other writers kept winning until the time was up. Nothing was written. */
 export class ContentionError extends ClusterStateError {
   override name = 'ContentionError';

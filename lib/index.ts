@@ -35,5 +35,6 @@ export { ofValues } from './watches/iterate.js';
 export type { TreeNotice } from './watches/tree-watch.js';
 export { hasLostNoChild } from './writes/child-losses.js';
 export type { FencedNode } from './writes/fence.js';
-export type { Rewriter } from './writes/update.js';
-export { WriteOrder } from './writes/write-order.js';
+export type { WriteExtras } from './nodes/writes.js';
+export type { Rewriter } from './nodes/update.js';
+export { PathReservations } from './writes/path-reservations.js';

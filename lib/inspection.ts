@@ -25,7 +25,10 @@ export interface Inspection {
   requestsQueued: number;
 }
 
-export function inspectClient({ link, watches, holdings }: Client, keptNodes: number): Inspection {
+export function inspectClient(
+  { link, pipeline, watches, holdings }: Client,
+  keptNodes: number,
+): Inspection {
   const { session, connection } = link;
   const isLive = !session.isOver;
   // A lapse that no timer has noticed yet ends what is held.
@@ -44,6 +47,6 @@ export function inspectClient({ link, watches, holdings }: Client, keptNodes: nu
     keptNodes,
     holding: [...holdings].map((each) => ({ ...each, token: String(each.token) })),
     requestsInFlight: connection?.inFlight ?? 0,
-    requestsQueued: link.flow.queued,
+    requestsQueued: pipeline.queued,
   };
 }

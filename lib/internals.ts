@@ -2,7 +2,7 @@ import type { Client } from './client.js';
 import type { Connection } from './driver/connection.js';
 import { OutcomeUnknownError } from './errors.js';
 import type { Listing, Stat, ZNode } from './protocol/node.js';
-import { aclBytes, type Check } from './protocol/operations.js';
+import { type Check } from './protocol/operations.js';
 import { parentPath } from './protocol/paths.js';
 import type { Session } from './session.js';
 import type { Link } from './session/link.js';
@@ -13,9 +13,11 @@ import type { Owner } from './support/resource.js';
 import type { Scope } from './support/scope.js';
 import type { Watches } from './watches/watches.js';
 import { createNode } from './writes/create.js';
+import { checkRequestSize } from './writes/request-size.js';
+import { UnfinishedWrite } from './nodes/unfinished-write.js';
 import { type Fence, FenceNodes } from './writes/fence.js';
 import type { ParentOptions } from './writes/parents.js';
-import type { Writes } from './writes/writes.js';
+import type { Writes } from './nodes/writes.js';
 
 export interface SequentialRequest extends ParentOptions {
   /** It must hold a random id, by which the node is found after a lost reply. */
@@ -84,7 +86,7 @@ export class Internals implements Owner {
 
   /** Throws `DataTooLargeError` if no request could carry so much data. */
   checkSize(path: string, dataBytes: number): void {
-    this.#client.checkSize(path, dataBytes);
+    checkRequestSize(this.#client.settings, path, dataBytes);
   }
 
   /** A read that outlasts outages and sessions, for a watch. */
@@ -99,10 +101,19 @@ export class Internals implements Owner {
     return this.hasTransactions ? FenceNodes.checksFor(this.#client, fence) : undefined;
   }
 
-  /** Resolves once the writes started so far have ended: those to the path, or to all below it too. */
+  /** Resolves once the earlier writes to the path, or to all below it too, have ended or are in order. */
   earlierWrites(path: string, recursive = false): Promise<void> {
-    const { order } = this.#client;
-    return order[recursive ? 'enqueueSubtree' : 'enqueue'](path, () => Promise.resolve());
+    const { reservations } = this.#client;
+    return reservations[recursive ? 'enqueueSubtree' : 'enqueue'](path, () => Promise.resolve());
+  }
+
+  /**
+   * Has the owner's `close` wait for a compound write, which may be running a user's callback. It
+   * waits for `drainMs` at most, and only while the server answers.
+   */
+  finishOnClose<T>({ scope }: Owner, write: Promise<T>): Promise<T> {
+    scope.enter(new UnfinishedWrite(write, this.link));
+    return write;
   }
 
   isKept(path: string): boolean {
@@ -127,7 +138,7 @@ export class Internals implements Owner {
       ({ session } = this);
       if (lists) listing = connection.list(parent).catch(() => undefined);
     };
-    client.checkSize(prefix, data.length, aclBytes(client.settings.acl));
+    checkRequestSize(client.settings, prefix, data.length, client.settings.acl);
     try {
       const { path, stat } = await client[outlastsOutages ? 'callThroughOutages' : 'call'](
         'join',

@@ -1,13 +1,12 @@
 import type { Client } from './client.js';
 import type { Connection } from './driver/connection.js';
 import { ANY_VERSION, type Listing, type Stat, type ZNode } from './protocol/node.js';
-import type { Call } from './session/call.js';
 import { SessionState } from './session/session-state.js';
 import { BulkLimit } from './support/bulk.js';
 import type { Holding } from './support/diagnostics.js';
 import type { WatchListener } from './watches/watch-registry.js';
 import { FENCE_NODES, type FencedNode, FenceNodes } from './writes/fence.js';
-import { deleteIfVersion } from './writes/versioned.js';
+import { deleteOwnNode } from './writes/versioned.js';
 
 /**
  * One ZooKeeper session, as recipes see it. Its calls outlast any outage, are never sent on another
@@ -76,9 +75,12 @@ export class Session extends SessionState {
     return this.#read('getChildren', path, (connection) => connection.request(listing));
   }
 
-  /** For nodes that only their recipe writes, such as tickets: it does not queue behind other writes to the path. */
+  /** Releases a node that only its recipe writes, such as a ticket, behind the writes already queued. */
   deleteNode(path: string, version = ANY_VERSION): Promise<void> {
-    return this.#call('deleteNode', path, (call) => deleteIfVersion(call, path, version));
+    const client = this.#client;
+    return client.callThroughOutages('deleteNode', path, { until: this, isOrdered: true }, (call) =>
+      deleteOwnNode(client, call, path, version),
+    );
   }
 
   /** Spread or assign the result into a holder, to make that a fence on these nodes. */
@@ -91,10 +93,8 @@ export class Session extends SessionState {
     path: string,
     read: (connection: Connection) => Promise<T>,
   ): Promise<T> {
-    return this.#call(operation, path, (call) => call.read(read));
-  }
-
-  #call<T>(operation: string, path: string, body: (call: Call) => Promise<T>): Promise<T> {
-    return this.#client.callThroughOutages(operation, path, { until: this }, body);
+    return this.#client.callThroughOutages(operation, path, { until: this }, (call) =>
+      call.read(read),
+    );
   }
 }

@@ -3,6 +3,7 @@ import {
   checkSasl,
   checkTls,
   hasClientCertificate,
+  identityBytesOf,
   type SaslOptions,
   type TlsOption,
 } from './driver/security.js';
@@ -66,6 +67,10 @@ export interface Settings extends Ensemble {
   readonly tls: TlsOption | undefined;
   readonly sasl: SaslOptions | undefined;
   readonly hasIdentity: boolean;
+  /** The most that one ACL entry for each of the connection's identities takes in all. */
+  readonly identityBytes: number;
+  /** What the chroot adds to a path. */
+  readonly chrootBytes: number;
   readonly auth: readonly Auth[];
   readonly acl: Acl | undefined;
 }
@@ -125,6 +130,8 @@ export function resolveSettings(connectString: string, options: ConnectOptions):
     tls,
     sasl,
     hasIdentity,
+    identityBytes: identityBytesOf(auth, sasl, tls),
+    chrootBytes: Buffer.byteLength(chroot),
     acl: acl === undefined ? undefined : checkAcl(acl, hasIdentity),
   };
   if (tls) requireWireDriver(settings, 'TLS');

@@ -8,7 +8,6 @@ import {
   payloadBytes,
   type ResultOf,
   type Results,
-  type Step,
 } from '../protocol/operations.js';
 import { afterMicrotasks, wallTime } from '../support/clock.js';
 import { Chroot } from './chroot.js';
@@ -17,7 +16,6 @@ import { Inbox } from './inbox.js';
 import { ReadBatch } from './read-batch.js';
 import { Code, fatalErrorFor, NoVerdict, QUORUM_OUTCOMES, refusalFor } from './refusals.js';
 import type { Driver, Ending, Grant, Target, Transport } from './transport.js';
-import { stepsOf, WriteBatches } from './write-batches.js';
 
 /** A moment on both clocks: the monotonic one stops during suspend, and the other can be set. */
 export interface Instant {
@@ -43,27 +41,18 @@ export interface ConnectionContext {
   readonly listener: ConnectionListener;
 }
 
-/** Whoever asks for a write. Once it has given up, a write that had to wait is not sent. */
-export interface Caller {
-  readonly hasGivenUp: boolean;
-  readonly reason: unknown;
-}
-
 /** A request on its way. */
 interface Pending {
   /** With the server's paths, which include the chroot. */
   readonly operation: Operation;
   /** With the caller's paths. */
   readonly asked: Operation;
-  /** The write by which it may join a batch. */
-  readonly write: Step | undefined;
-  readonly caller: Caller | undefined;
   sent: Instant;
   readonly units: number;
   /** The flow control's units in flight when it was sent, its own included. */
   readonly load: number;
   readonly isUrgent: boolean;
-  /** The reads or writes that this batch carries for their callers. */
+  /** The reads that this batch carries for their callers. */
   readonly parts: Pending[] | undefined;
   readonly resolve: (result: never) => void;
   readonly reject: (error: unknown) => void;
@@ -75,9 +64,8 @@ interface Pending {
 /**
  * Requests on one socket, the same on every driver. The layers above rely on these rules:
  *
- * 1. Requests leave in order. Heartbeats overtake only those that are waiting. The writes of a batch
- *    that was rolled back leave again, behind at most reads and batchable writes of other nodes.
- *    The reads of a batch that was too large for the server leave again, behind all that has left.
+ * 1. Requests leave in order. Only the reads of a batch that was too large for the server leave
+ *    again, behind all that has left.
  * 2. Each reply and event is delivered in its own macrotask, in the server's order.
  * 3. The end of the connection is announced before the rejections that it causes.
  * 4. A request's time is stamped before it is written, and the lease hears of its answer before
@@ -93,16 +81,18 @@ export class Connection {
   readonly drained: Promise<void>;
   /** Whether the server has what 3.6 added: `multiRead`, `addWatch` and `getEphemerals`. */
   isModern = false;
+  /** Whether the client has dropped the connection, as opposed to the server or the network. */
+  wasAbandoned = false;
   readonly #context: ConnectionContext;
   readonly #chroot: Chroot;
   readonly #transport: Transport<Pending>;
   readonly #inbox: Inbox<Pending | (() => void)>;
   readonly #reads: ReadBatch<Pending>;
-  readonly #writes: WriteBatches<Pending>;
   #ending: Ending | undefined;
   #inFlight = 0;
   #load = 0;
   #urgentLoad = 0;
+  #beforeFlush: ((connection: Connection) => void) | undefined;
   #isFlushDue = false;
   #isFlushScheduled = false;
   /** The send time of all requests in the next flush. */
@@ -113,7 +103,6 @@ export class Connection {
     this.#context = context;
     this.#chroot = new Chroot(context.chroot);
     this.#reads = new ReadBatch(target.settings.maxReplyBytes, context.maxRequestBytes);
-    this.#writes = new WriteBatches(target.settings.maxReplyBytes, context.maxRequestBytes);
     this.#inbox = new Inbox(
       (item) => (typeof item === 'function' ? item() : this.#settle(item)),
       () => this.#scheduleFlush(),
@@ -132,9 +121,6 @@ export class Connection {
       ended: (ending, unanswered) => {
         announceEnd((this.#ending = ending));
         this.#failAll(ending, [...unanswered, ...this.#reads.take()]);
-        for (const unsent of this.#writes.remove(() => true)) {
-          this.#failUnsent(unsent, lossOf(ending, false));
-        }
         this.#inbox.push(announceDrained);
       },
     });
@@ -180,23 +166,19 @@ export class Connection {
   }
 
   /** Unwatched reads of data that follow each other travel in one `multiRead`. */
-  request<O extends Operation>(operation: O, caller?: Caller): Promise<ResultOf<O>> {
-    return this.#request(operation, 'in order', caller);
+  request<O extends Operation>(operation: O): Promise<ResultOf<O>> {
+    return this.#request(operation, false);
   }
 
-  /**
-   * For one write, or the checks of a fence and one write. Those that follow each other travel in one
-   * `multi`, and share its zxid. A create may then get no `Stat`.
-   */
-  requestInBatch<O extends Operation>(operation: O, caller: Caller): Promise<ResultOf<O>> {
-    const way = this.#context.driver.isLimited ? 'in order' : 'in a batch';
-    return this.#request(operation, way, caller);
+  /** Calls back once, when the requests of this turn have been made. Its own share their flush. */
+  beforeFlush(callback: (connection: Connection) => void): void {
+    this.#beforeFlush = callback;
+    this.#requireFlush();
   }
 
   /** For heartbeats: it is written at once, and its answer bypasses the inbox. */
   requestUrgently<O extends Operation>(operation: O): Promise<ResultOf<O>> {
-    this.#sendReady();
-    const answer = this.#request(operation, 'urgently');
+    const answer = this.#request(operation, true);
     this.#flush();
     return answer;
   }
@@ -215,6 +197,7 @@ export class Connection {
 
   /** Drops the connection and leaves the session alive. */
   abandon(reason: Error): void {
+    this.wasAbandoned ||= this.isOpen;
     this.#transport.abandon(reason);
   }
 
@@ -222,23 +205,17 @@ export class Connection {
     this.#transport.endSession();
   }
 
-  #request<O extends Operation>(
-    asked: O,
-    way: 'in order' | 'in a batch' | 'urgently',
-    caller?: Caller,
-  ): Promise<ResultOf<O>> {
+  #request<O extends Operation>(asked: O, isUrgent: boolean): Promise<ResultOf<O>> {
     return new Promise((resolve, reject) => {
       if (this.#ending) return reject(lossOf(this.#ending, false));
       const units = unitsOf(asked);
       const pending: Pending = {
         operation: this.#chroot.toServer(asked),
         asked,
-        write: way === 'in a batch' ? stepsOf(asked).at(-1) : undefined,
-        caller,
         sent: (this.#stamp ??= now()),
         units,
         load: (this.#load += units),
-        isUrgent: way === 'urgently',
+        isUrgent,
         parts: undefined,
         resolve,
         reject,
@@ -248,7 +225,7 @@ export class Connection {
       this.#inFlight++;
       if (pending.isUrgent) this.#urgentLoad += units;
       this.#requireFlush();
-      if (pending.isUrgent || !this.#writes.keeps(pending)) this.#send(pending);
+      this.#send(pending);
     });
   }
 
@@ -272,19 +249,6 @@ export class Connection {
     this.#transport.send(batchOf(parts, { type: 'multiRead', path: '/', paths }));
   }
 
-  /** Sends the gathered writes, and the requests behind them that need not wait for an answer. */
-  #sendReady(): void {
-    if (this.#writes.queue.length === 0) return;
-    for (const parts of this.#writes.takeReady()) {
-      if (parts.length === 1) this.#send(parts[0] as Pending);
-      else {
-        const steps: Step[] = [];
-        for (const { operation } of parts) steps.push(...stepsOf(operation));
-        this.#send(batchOf(parts, { type: 'multi', path: '/', steps }));
-      }
-    }
-  }
-
   #requireFlush(): void {
     this.#isFlushDue = true;
     if (!this.#inbox.isDelivering) this.#scheduleFlush();
@@ -298,13 +262,17 @@ export class Connection {
   }
 
   readonly #flushIfDue = (): void => {
+    // The flush counts as scheduled during the callbacks, so that their requests schedule no other.
+    for (let callback; (callback = this.#beforeFlush);) {
+      this.#beforeFlush = undefined;
+      callback(this);
+    }
     this.#isFlushScheduled = false;
     if (this.#isFlushDue) this.#flush();
   };
 
   #flush(): void {
     this.#isFlushDue = false;
-    this.#sendReady();
     this.#sendReads();
     this.#stamp = undefined;
     this.#transport.flush();
@@ -336,12 +304,10 @@ export class Connection {
     if (operation.type === 'multiRead' && code === Code.OK) {
       this.#reads.recordReply(operation.paths.length, bytes);
     }
-    if (pending.write) this.#writes.recordReply(parts?.length ?? 1, code === Code.OK);
     if (code !== Code.THROTTLED) {
       listener.answered(sent, isWrite(operation) && QUORUM_OUTCOMES.has(code));
     }
     if (!parts) return this.#conclude(pending, code, result);
-    if (pending.write) return this.#concludeWrites(parts, code, result);
     if (code === Code.BAD_ARGUMENTS) return this.#readInSmallerBatches(parts);
     parts.forEach((part, index) => {
       const own = code === Code.OK ? (result as Results['multiRead'])[index] : code;
@@ -354,48 +320,9 @@ export class Connection {
     this.#reads.recordRefusal(reads.length);
     // Those that have gathered meanwhile were counted against the old limit.
     const gathered = this.#reads.take();
-    for (const read of [...reads, ...gathered]) this.#sendAgain(read);
+    if (this.#ending) return this.#failAll(this.#ending, reads);
+    for (const read of [...reads, ...gathered]) this.#send(read);
     this.#requireFlush();
-  }
-
-  /** For a part of a batch that the server has refused as a whole. */
-  #sendAgain(part: Pending): void {
-    if (this.#ending) this.#failUnsent(part, lossOf(this.#ending, false));
-    else this.#send(part);
-  }
-
-  /**
-   * After a rollback each write goes again alone, so none is sent more than twice. That includes the
-   * one at fault: every refusal that a caller sees is the server's answer to its own request.
-   */
-  #concludeWrites(parts: Pending[], code: number, result: unknown): void {
-    const isRolledBack = typeof result === 'number';
-    // Reading a lease's signal can run listeners, whose requests must still wait for this batch.
-    const candidates = isRolledBack ? [...parts, ...this.#writes.queue] : this.#writes.queue;
-    const withdrawn = new Set(candidates.filter(({ caller }) => caller?.hasGivenUp));
-    let next = 0;
-    for (const part of parts) {
-      if (code === Code.OK) {
-        const { operation } = part;
-        const results = result as Results['multi'];
-        const end = next + stepsOf(operation).length;
-        const own = operation.type === 'multi' ? results.slice(next, end) : results[next];
-        this.#conclude(part, code, own);
-        next = end;
-      } else if (!isRolledBack) this.#conclude(part, code, undefined);
-      else if (withdrawn.has(part)) this.#failUnsent(part, part.caller?.reason);
-      else this.#sendAgain(part);
-    }
-    for (const request of this.#writes.remove((each) => withdrawn.has(each))) {
-      this.#failUnsent(request, request.caller?.reason);
-    }
-    this.#writes.answered(parts);
-    if (isRolledBack || this.#writes.queue.length > 0) this.#requireFlush();
-  }
-
-  #failUnsent(pending: Pending, reason: unknown): void {
-    pending.failure = { reason };
-    this.#inbox.push(pending);
   }
 
   #conclude(pending: Pending, code: number, result: unknown): void {
@@ -446,7 +373,11 @@ function batchOf(parts: Pending[], operation: Operation): Pending {
 
 function unitsOf(operation: Operation): number {
   if (operation.type === 'multiRead') return operation.paths.length;
-  return 1 + Math.floor((operation.path.length + payloadBytes(operation)) / UNIT_BYTES);
+  // Each write of a transaction costs the server about as much as one that comes alone.
+  const writes = operation.type === 'multi' ? operation.steps.filter(isWrite).length : 1;
+  return (
+    Math.max(writes, 1) + Math.floor((operation.path.length + payloadBytes(operation)) / UNIT_BYTES)
+  );
 }
 
 function lossOf(ending: Ending, perhapsApplied: boolean): NoVerdict {

@@ -39,6 +39,11 @@ export class FlowControl<Connection extends ConnectionLoad> {
     return this.#roundTripMs;
   }
 
+  /** How many small requests may be in flight. */
+  get window(): number {
+    return this.#window;
+  }
+
   /** How many small requests may be sent now. */
   get room(): number {
     return this.#connection?.isOpen ? Math.ceil(this.#window - this.#connection.load) : 0;

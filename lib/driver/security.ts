@@ -1,5 +1,6 @@
 import type { ConnectionOptions } from 'node:tls';
 import { InvalidOptionError } from '../errors.js';
+import type { Auth } from '../protocol/acl.js';
 import { checkChoice, checkNonEmpty, checkOptions } from '../support/checks.js';
 import { deepCopy } from '../support/isolate.js';
 
@@ -73,4 +74,25 @@ export function checkSasl(sasl: SaslOptions | undefined): SaslOptions | undefine
     }
   }
   return { ...sasl };
+}
+
+/** An ACL entry's permissions, lengths and scheme, and the longest hash of a digest. */
+const ENTRY_BYTES = 72;
+/** Only the server knows the name that it takes from a certificate or a Kerberos ticket. */
+const UNKNOWN_NAME_BYTES = 512;
+
+/** The most that ACL entries for all the identities of these logins take. */
+export function identityBytesOf(
+  auth: readonly Auth[],
+  sasl: SaslOptions | undefined,
+  tls: TlsOption | undefined,
+): number {
+  const names = auth.map(({ scheme, credentials }) => {
+    const bytes = Buffer.from(credentials);
+    if (scheme !== 'digest') return Buffer.byteLength(scheme) + bytes.length + UNKNOWN_NAME_BYTES;
+    return bytes.includes(':') ? bytes.indexOf(':') : bytes.length;
+  });
+  if (sasl) names.push('username' in sasl ? Buffer.byteLength(sasl.username) : UNKNOWN_NAME_BYTES);
+  if (hasClientCertificate(tls)) names.push(UNKNOWN_NAME_BYTES);
+  return names.reduce((sum, bytes) => sum + ENTRY_BYTES + bytes, 0);
 }

@@ -13,7 +13,7 @@ import { retryUntilEnded } from '../support/retry.js';
 import { unpooled } from '../support/unpooled.js';
 import { Notifier, sleep } from '../support/waiting.js';
 import { HIDDEN } from '../writes/lookup.js';
-import { deleteIfVersion } from '../writes/versioned.js';
+import { deleteNode } from '../writes/versioned.js';
 import {
   isPersistent,
   onSessionOf,
@@ -138,11 +138,12 @@ export class KeptNode extends Lifetime {
         'restore',
         path,
         { until: this, checks: this.options.checks },
-        (call) => client.order.enqueue(path, () => this.#restore(call, mayEvict)),
+        (call) => client.reservations.enqueue(path, () => this.#restore(call, mayEvict)),
       );
     const attempt = async (): Promise<boolean> => {
       // An earlier write may wait for another session, and must not hold up the other nodes.
-      if (client.order.isBusy(path)) await client.order.enqueue(path, () => Promise.resolve());
+      if (client.reservations.isBusy(path))
+        await client.reservations.enqueue(path, () => Promise.resolve());
       return this.#restorations.run(() => (this.isOver ? Promise.resolve(true) : restore()));
     };
     return attempt().catch(() => retryUntilEnded(attempt, this.#report, this));
@@ -162,7 +163,7 @@ export class KeptNode extends Lifetime {
         if (await this.#agreeWith(call, found)) return true;
       } else if (mayEvict) {
         mayEvict = false;
-        await evict(call, this.path, found);
+        await evict(this.#client, call, this.path, found);
       } else if (this.options.term) {
         return false;
       } else {
@@ -200,8 +201,13 @@ export class KeptNode extends Lifetime {
 }
 
 /** Deletes the node of another session that was found at the path. */
-export async function evict(call: Call, path: string, found: Ownership): Promise<void> {
+export async function evict(
+  client: Client,
+  call: Call,
+  path: string,
+  found: Ownership,
+): Promise<void> {
   await onSessionOf(found, call, () =>
-    deleteIfVersion(call, path, versionOf(found.seen)).catch(ignoreRace),
+    deleteNode(client, call, path, { version: versionOf(found.seen) }).catch(ignoreRace),
   );
 }

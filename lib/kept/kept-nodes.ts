@@ -86,6 +86,11 @@ export class KeptNodes {
     const { containerParent } = keep ?? kept?.options ?? {};
     const value = { data, acl: acl ?? kept?.acl, containerParent };
     let written: { stat?: Stat } | undefined;
+    if (!kept && !isCurrent && !this.#client.ephemerals.mayHave(path)) {
+      // A new path is mostly free. Creating it at once spares a read, which could join no batch.
+      const free = { seen: undefined, isOurs: false, sessionId: this.#client.link.session.id };
+      written = await writeOwn(this.#client, call, path, free, value, false);
+    }
     for (let mayEvict = keep?.term !== undefined; !written;) {
       const found = await readOwnership(this.#client, call, path);
       if (isCurrent?.(found) === false) return false;
@@ -94,7 +99,7 @@ export class KeptNodes {
         written = await writeOwn(this.#client, call, path, found, value, acl !== undefined);
       } else if (mayEvict) {
         mayEvict = false;
-        await evict(call, path, found);
+        await evict(this.#client, call, path, found);
       } else if (
         keep?.term ??
         (keep && !isPersistent(found.seen) && this.#isBeingRemoved(path, keep.owner))
@@ -191,8 +196,13 @@ export class KeptNodes {
         client.ephemerals.forget(path);
       });
     };
-    return client.callThroughOutages('releaseEphemeralNode', path, {}, (call) =>
-      this.removing(path, false, () => client.order.enqueue(path, () => remove(call)), owner),
+    return client.callThroughOutages('releaseEphemeralNode', path, { isOrdered: true }, (call) =>
+      this.removing(
+        path,
+        false,
+        () => client.reservations.enqueue(path, () => remove(call)),
+        owner,
+      ),
     );
   }
 

@@ -4,12 +4,12 @@ import type { Acl } from '../protocol/acl.js';
 import { ANY_VERSION, type Stat } from '../protocol/node.js';
 import type { Call } from '../session/call.js';
 import { ignoreRace, ignoring } from '../support/catching.js';
-import { withLifetime } from '../support/lifetime.js';
+import { throwIfEnded, withLifetime } from '../support/lifetime.js';
 import { type Notifier, sleep, whenEnded } from '../support/waiting.js';
 import { SessionReplaced } from '../writes/commit.js';
 import { createNode } from '../writes/create.js';
 import { HIDDEN, isOurs, orHidden, type Sighting } from '../writes/lookup.js';
-import { setAclIfVersion, setIfVersion } from '../writes/versioned.js';
+import { setAcl, settingData } from '../writes/versioned.js';
 
 /** A node that an ACL hides sends no event, so it is looked at again this often. */
 const HIDDEN_POLL_MS = 500;
@@ -77,8 +77,9 @@ export function writeOwn(
         isKnownAbsent: true,
       });
     }
-    if (acl && replacesAcl) await setAclIfVersion(call, path, acl, ANY_VERSION);
-    return { stat: await setIfVersion(call, path, data, versionOf(found.seen)) };
+    if (acl && replacesAcl) await setAcl(client, call, path, acl, ANY_VERSION);
+    const setting = settingData(client, call, path, data, { version: versionOf(found.seen) });
+    return { stat: await client.pipeline.write(call, setting) };
   };
   return onSessionOf(found, call, () => write().catch(ignoreRace));
 }
@@ -96,13 +97,13 @@ export async function waitForDeletion(
   }
   const { overdue } = call;
   call.overdue = () => new NodeExistsError(`Another session still owns ${path}`, { path });
-  await withLifetime([call], async (waiting) => {
+  await withLifetime([call, client.closing], async (waiting) => {
     const wake = (): void => waiting.end(null);
     waiting.onEnd(client.watches.listen(path, 'data', wake));
     interruption.wait(waiting).then(wake, wake);
     if (seen === HIDDEN) sleep(HIDDEN_POLL_MS, waiting).then(wake, wake);
     await whenEnded(waiting);
   });
-  call.throwIfOver();
+  throwIfEnded(call, client.closing);
   if (seen !== HIDDEN) call.overdue = overdue;
 }

@@ -32,6 +32,7 @@ interface Versioned<Type> {
 
 export type Check = Versioned<'check'>;
 export type SetData = Versioned<'setData'> & { readonly data: Buffer };
+export type SetAcl = Versioned<'setAcl'> & { readonly acl: Acl };
 
 /** What a transaction is made of. */
 export type Step = Create | SetData | Versioned<'delete'> | Check;
@@ -44,7 +45,7 @@ export type Operation =
   | Read<'exists'>
   | Read<'getData'>
   | GetChildren
-  | (Versioned<'setAcl'> & { readonly acl: Acl })
+  | SetAcl
   | { readonly type: 'getAcl'; readonly path: string }
   | { readonly type: 'whoAmI'; readonly path: string }
   | { readonly type: 'getEphemerals'; readonly path: string }
@@ -99,7 +100,7 @@ export function isWrite({ type }: Operation): boolean {
 }
 
 export function aclBytes(acl: Acl | undefined): number {
-  return (acl ?? []).reduce((sum, { scheme, id }) => sum + 12 + Buffer.byteLength(scheme + id), 0);
+  return acl?.reduce((sum, { scheme, id }) => sum + 12 + Buffer.byteLength(scheme + id), 0) ?? 0;
 }
 
 /** The bytes that a request carries besides paths and headers. */

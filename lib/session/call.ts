@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout } from 'node:timers';
-import type { Caller, Connection } from '../driver/connection.js';
+import type { Connection } from '../driver/connection.js';
 import type { Waiter } from '../driver/flow-control.js';
 import { NoVerdict } from '../driver/refusals.js';
 import { ClosedError, ConnectionError, ContentionError, OutcomeUnknownError } from '../errors.js';
@@ -10,8 +10,6 @@ import { startTimer } from '../support/clock.js';
 import { logger, retryChannel } from '../support/diagnostics.js';
 import { type Cancellation, Lifetime, onEnd } from '../support/lifetime.js';
 import { retry } from '../support/retry.js';
-import type { ChildLosses } from '../writes/child-losses.js';
-import type { Ephemerals } from '../writes/ephemerals.js';
 import { GRACE_MS, type Link } from './link.js';
 
 const log = logger('retry');
@@ -22,20 +20,22 @@ export interface CallOptions {
   readonly until?: Cancellation;
   /** What the server must find for each write of the call to be applied. */
   readonly checks?: readonly Check[];
+  /** Its first request follows all earlier writes of such calls, and its writes join their order. */
+  readonly isOrdered?: boolean;
 }
 
 export interface CallPlan extends CallOptions {
   readonly operation: string;
   readonly path: string;
+  readonly isWrite: boolean;
   readonly timeoutMs: number;
   readonly retry: Required<RetryOptions>;
 }
 
-/** What a call and its writes need of their client. */
+/** What a call needs of its client. */
 export interface CallHost {
   readonly link: Link;
-  readonly ephemerals: Ephemerals;
-  readonly childLosses: ChildLosses;
+  readonly pipeline: { readonly isBusy: boolean; follow(call: Call): void };
 }
 
 /** What is known of a write whose reply was lost. */
@@ -43,6 +43,10 @@ export interface LostWrite {
   readonly sessionId: bigint;
   /** The highest zxid seen before it was sent. If it was applied, it got a higher one. */
   readonly lastZxid: bigint;
+}
+
+export function markBeforeSending({ sessionId, lastZxid }: Connection): LostWrite {
+  return { sessionId, lastZxid };
 }
 
 type Attempt<T> = (connection: Connection) => Promise<T>;
@@ -57,8 +61,7 @@ export type WriteAttempt<T> = (connection: Connection, lost: LostWrite | undefin
  * The caller is answered on time, whatever the link does. The body runs on until its next attempt,
  * which throws, so it always learns what became of its last one and can tidy up.
  */
-export class Call extends Lifetime implements Waiter<Connection>, Caller {
-  readonly host: CallHost;
+export class Call extends Lifetime implements Waiter<Connection> {
   readonly plan: CallPlan;
   /** By `performance.now()`. */
   deadline = Infinity;
@@ -67,6 +70,10 @@ export class Call extends Lifetime implements Waiter<Connection>, Caller {
   /** Set while the writes are meant for nodes that only this session owns. */
   onlyOnSession: bigint | undefined;
   readonly #link: Link;
+  readonly #pipeline: CallHost['pipeline'];
+  /** Set once it has a place in the pipeline. */
+  #leavePipeline: (() => unknown) | undefined;
+  #mustFollow: boolean;
   #queued:
     { admit: (connection: Connection) => void; reject: (reason: unknown) => void } | undefined;
   #reject: ((reason: unknown) => void) | undefined;
@@ -79,7 +86,8 @@ export class Call extends Lifetime implements Waiter<Connection>, Caller {
 
   constructor(host: CallHost, plan: CallPlan) {
     super();
-    this.host = host;
+    this.#pipeline = host.pipeline;
+    this.#mustFollow = plan.isOrdered === true;
     this.#link = host.link;
     this.plan = plan;
   }
@@ -93,10 +101,10 @@ export class Call extends Lifetime implements Waiter<Connection>, Caller {
     return this.#reject === undefined;
   }
 
-  /** Whether it was aborted or has timed out. One that `close` has ended may finish its attempt. */
+  /** Whether it was aborted, has timed out or was ended by `close`, so that nothing more may be sent. */
   get hasGivenUp(): boolean {
     // A lease's signal may be overdue, and aborts only when it is read.
-    return this.plan.signal?.aborted === true || this.#wasAborted || this.isAbandoned;
+    return this.plan.signal?.aborted === true || this.isOver;
   }
 
   /** Whether any write before the one now under way was applied, or lost its reply. */
@@ -137,15 +145,46 @@ export class Call extends Lifetime implements Waiter<Connection>, Caller {
     let lost: LostWrite | undefined;
     return this.#repeat((connection) => {
       const { sessionId, lastZxid } = connection;
-      return this.#account(attempt(connection, lost), () => {
-        lost = { sessionId, lastZxid: lost?.lastZxid ?? lastZxid };
-      });
+      const sent = attempt(connection, lost);
+      this.beginWrite();
+      return sent.then(
+        (value) => {
+          this.endWrite();
+          return value;
+        },
+        (error: unknown) => {
+          if (this.endWrite(error)) lost = { sessionId, lastZxid: lost?.lastZxid ?? lastZxid };
+          throw error;
+        },
+      );
     });
   }
 
-  /** A write that is not repeated here. */
-  writeOnce<T>(attempt: Attempt<T>): Promise<T> {
-    return this.#once((connection) => this.#account(attempt(connection)));
+  /** From now until `endWrite`, a failure of the call leaves its outcome unknown. */
+  beginWrite(): void {
+    this.#writesPerhapsApplied++;
+    this.#isWriting = true;
+  }
+
+  /** Takes the request's error, if it failed. Returns whether it is lost, and may have been applied. */
+  endWrite(error?: unknown): boolean {
+    this.#isWriting = false;
+    const isLost = error instanceof NoVerdict && error.perhapsApplied;
+    if (isLost) this.#lostWrites++;
+    else if (error !== undefined) this.#writesPerhapsApplied--;
+    return isLost;
+  }
+
+  announceRetry(number: number): void {
+    const { operation, path } = this.plan;
+    log('%s %s, retry %d', operation, path, number);
+    if (retryChannel.hasSubscribers) retryChannel.publish({ operation, path, retry: number });
+  }
+
+  /** For the pipeline, in which the call now waits. `leave` is called if the call is abandoned. */
+  takePlace(leave: () => unknown): void {
+    this.#mustFollow = false;
+    this.#leavePipeline = leave;
   }
 
   /** For an attempt that has found that the writes whose replies were lost were not applied. */
@@ -166,6 +205,7 @@ export class Call extends Lifetime implements Waiter<Connection>, Caller {
     this.end(reason);
     this.#settle();
     this.#link.flow.leave(this);
+    this.#leavePipeline?.();
     this.#queued?.reject(this.reason);
     this.#queued = undefined;
     reject?.(this.#explain(reason));
@@ -178,7 +218,8 @@ export class Call extends Lifetime implements Waiter<Connection>, Caller {
       connection &&
       (connection.inFlight === 0 || performance.now() - connection.lastHeardAt < timeoutMs / 2);
     if (isAnswering && this.overdue) return this.#stopGently(this.overdue());
-    const queueing = connection && this.#queued ? ', waiting behind earlier requests' : '';
+    const isQueued = this.#queued ?? (this.#leavePipeline && !this.#isWriting);
+    const queueing = connection && isQueued ? ', waiting behind earlier requests' : '';
     this.abandon(this.#unreachable(`did not finish within ${timeoutMs} ms${queueing}`));
   }
 
@@ -193,25 +234,6 @@ export class Call extends Lifetime implements Waiter<Connection>, Caller {
     this.#reject = undefined;
     clearTimeout(this.#graceTimer);
     this.#stopListening?.();
-  }
-
-  #account<T>(sent: Promise<T>, onLost?: () => void): Promise<T> {
-    this.#writesPerhapsApplied++;
-    this.#isWriting = true;
-    return sent.then(
-      (value) => {
-        this.#isWriting = false;
-        return value;
-      },
-      (error: unknown) => {
-        this.#isWriting = false;
-        if (error instanceof NoVerdict && error.perhapsApplied) {
-          this.#lostWrites++;
-          onLost?.();
-        } else this.#writesPerhapsApplied--;
-        throw error;
-      },
-    );
   }
 
   #unreachable(problem: string, cause?: unknown): ConnectionError {
@@ -250,7 +272,9 @@ export class Call extends Lifetime implements Waiter<Connection>, Caller {
   #once<T>(attempt: Attempt<T>): Promise<T> {
     if (this.isOver) return Promise.reject(this.reason);
     const { flow } = this.#link;
-    const connection = flow.available;
+    const follows = this.#mustFollow && this.#pipeline.isBusy;
+    this.#mustFollow = false;
+    const connection = follows ? undefined : flow.available;
     if (connection) return attempt(connection);
     return new Promise((resolve, reject) => {
       const admit = (next: Connection): void => {
@@ -259,15 +283,15 @@ export class Call extends Lifetime implements Waiter<Connection>, Caller {
         else attempt(next).then(resolve, reject);
       };
       this.#queued = { admit, reject };
-      flow.wait(this);
+      if (follows) this.#pipeline.follow(this);
+      else flow.wait(this);
     });
   }
 
   #retry<T>(attempt: Attempt<T>): Promise<T> {
-    const { operation, path, retry: policy } = this.plan;
+    const { retry: policy } = this.plan;
     const again = (number: number): Promise<T> => {
-      log('%s %s, retry %d', operation, path, number);
-      if (retryChannel.hasSubscribers) retryChannel.publish({ operation, path, retry: number });
+      this.announceRetry(number);
       return this.#once(attempt);
     };
     const backoff = {

@@ -7,6 +7,7 @@ import { parseMembers } from '../session/membership.js';
 import { checkInteger } from '../support/checks.js';
 import { shield } from '../support/error-stream.js';
 import { copyBytes, unpooled } from '../support/unpooled.js';
+import { checkRequestSize } from '../writes/request-size.js';
 import { ofValues } from './iterate.js';
 import { type NodeReader, NodeWatch } from './node-watch.js';
 import { WatchPool } from './shared-watch.js';
@@ -124,7 +125,7 @@ export class Watches {
 
   #check(path: string): string {
     path = normalizePath(path);
-    this.#client.checkSize(path, 0);
+    checkRequestSize(this.#client.settings, path, 0);
     return path;
   }
 }

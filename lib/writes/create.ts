@@ -1,33 +1,38 @@
 import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
 import { NoVerdict } from '../driver/refusals.js';
-import { BadVersionError, NodeExistsError, NoNodeError, NotEmptyError } from '../errors.js';
+import {
+  BadVersionError,
+  NoAuthError,
+  NodeExistsError,
+  NoNodeError,
+  NotEmptyError,
+  OutcomeUnknownError,
+} from '../errors.js';
 import { isOverflowedNumber, sequenceOverflow } from '../protocol/child-counter.js';
 import { ANY_VERSION, type Stat } from '../protocol/node.js';
-import type { Create, Created } from '../protocol/operations.js';
+import type { Create, Created, Results } from '../protocol/operations.js';
 import { parentPath } from '../protocol/paths.js';
 import type { Call, CallOptions, LostWrite } from '../session/call.js';
 import { ignoring } from '../support/catching.js';
-import { checkTransactionSize, commit, writeWithinBudget } from './commit.js';
+import { commit, writeWithinBudget } from './commit.js';
 import { HIDDEN, lookUp } from './lookup.js';
-import { findCreated, type IdentifiableCreate, settleLostWrite } from './lost-write.js';
+import { findCreated, settleLostWrite } from './lost-write.js';
 import {
   directory,
   ensureParent,
+  ensurePath,
   findMissing,
   isPresent,
   learningZxid,
-  type ParentOptions,
 } from './parents.js';
+import { checkTransactionSize } from './request-size.js';
 import { explainRefusal } from './sequence-overflow.js';
+import type { CreateStep, Write } from './write.js';
 
-export interface NewNode extends Omit<IdentifiableCreate, 'type'>, ParentOptions {
+export interface NewNode extends Omit<CreateStep, 'type'> {
   /** The caller has just seen that there is no such node. */
   readonly isKnownAbsent?: boolean;
-  /** Reads the parent first, so that after a lost reply it can show that it has lost no child. */
-  readonly readsParent?: boolean;
-  /** The caller wants the reply's `Stat`, which some servers leave out of a batch. */
-  readonly needsStat?: boolean;
   /** Sends requests right behind each create, to share its round trip. */
   readonly onSent?: (connection: Connection) => void;
 }
@@ -37,7 +42,7 @@ export interface NewNode extends Omit<IdentifiableCreate, 'type'>, ParentOptions
  * replies are lost. If it fails, it leaves no node that it can recognize.
  */
 export function createNode(client: Client, call: Call, node: NewNode): Promise<Created> {
-  return new Creation(client, call, node).run();
+  return client.pipeline.write(call, new Creation(client, call, node));
 }
 
 /**
@@ -56,13 +61,27 @@ export async function statAtBirth(
   return { ...stat, ...untouched, mzxid: czxid, pzxid: czxid, mtime: ctime, dataLength };
 }
 
-/** A protected node's zxid can become a token, and a rollback could reorder sequence numbers. */
-function mayJoinBatch({ mode, ttlMs, sequential, isUnique, needsStat }: NewNode): boolean {
-  return mode === 'persistent' && ttlMs === undefined && !sequential && !isUnique && !needsStat;
+/** Makes whatever is missing of a path, as empty persistent nodes. */
+export function makeDirectory(client: Client, call: Call, path: string): Promise<void> {
+  const step = directory(client, path);
+  const sendAlone = async (): Promise<void> => {
+    if (path === '/') return ensurePath(client, call, path);
+    await createNode(client, call, step).catch(async (error: unknown) => {
+      if (error instanceof NodeExistsError) return;
+      // The server checks the parent's ACL before it looks for the node.
+      const mayExist =
+        error instanceof NoAuthError || (error instanceof OutcomeUnknownError && !error.cause);
+      if (!mayExist || !(await isPresent(call, path))) throw error;
+    });
+  };
+  const resultOf = (): void => {};
+  return client.pipeline.write(call, { steps: [step], ifPresent: 'expected', sendAlone, resultOf });
 }
 
-class Creation {
-  readonly #operation: IdentifiableCreate;
+class Creation implements Write<Created> {
+  readonly steps: readonly CreateStep[];
+  readonly ifPresent = 'unexpected';
+  readonly #operation: CreateStep;
   #lost: LostWrite | undefined;
   /** Under a fence, the missing parents travel with the create. */
   #parents: Create[] = [];
@@ -72,39 +91,63 @@ class Creation {
     private readonly call: Call,
     private readonly node: NewNode,
   ) {
-    const { path, data, acl, mode, sequential, ttlMs, isUnique } = node;
-    this.#operation = { type: 'create', path, data, acl, mode, sequential, ttlMs, isUnique };
+    const { path, data, acl, mode, sequential, ttlMs } = node;
+    const { isUnique, isUnconditional, containerParents } = node;
+    const step = { type: 'create', path, data, acl, mode, sequential, ttlMs } as const;
+    this.#operation = { ...step, isUnique, isUnconditional, containerParents };
+    this.steps = [this.#operation];
   }
 
-  async run(): Promise<Created> {
+  get isUnbatchable(): boolean {
+    return this.#mayMeetOwnNode;
+  }
+
+  /** It must then look first: after a lost reply, an older node of ours could pass for the new one. */
+  get #mayMeetOwnNode(): boolean {
+    const { path, mode, sequential, isUnique, isKnownAbsent } = this.node;
+    if (mode !== 'ephemeral' || sequential || isUnique || isKnownAbsent) return false;
+    return this.client.ephemerals.mayHave(path);
+  }
+
+  async sendAlone(): Promise<Created> {
     const { call, node } = this;
-    // Check first: after a lost reply, an older node of ours would look like success.
-    const mustLook = node.mode === 'ephemeral' && !node.sequential && !node.isUnique;
-    if (mustLook && !node.isKnownAbsent && (await isPresent(call, node.path))) {
-      throw new NodeExistsError(`The node already exists: ${node.path}`, { path: node.path });
-    }
+    if (this.#mayMeetOwnNode && (await isPresent(call, node.path))) throw this.#alreadyExists();
     try {
-      const created = await this.#createWithParents();
-      const mayUndo = node.mode === 'ephemeral' || node.isUnique;
-      const hasOverflowed =
-        node.sequential && isOverflowedNumber(created.path.slice(node.path.length));
-      if (mayUndo && (call.isAbandoned || hasOverflowed)) {
-        await this.#undo(created.path);
-        throw call.isAbandoned ? call.reason : sequenceOverflow(parentPath(node.path));
-      }
-      return created;
+      return await this.#keepOrUndo(await this.#createWithParents());
     } catch (error) {
       if (!(error instanceof NodeExistsError)) await this.#removeOrphan(error);
       throw await explainRefusal(call, this.#operation, error);
     }
   }
 
+  resultOf([created]: Results['multi']): Created | Promise<Created> {
+    if (!created) throw this.#alreadyExists();
+    return this.#keepOrUndo(created as Created);
+  }
+
+  #alreadyExists(): NodeExistsError {
+    const { path } = this.node;
+    return new NodeExistsError(`The node already exists: ${path}`, { path });
+  }
+
+  #keepOrUndo(created: Created): Created | Promise<never> {
+    const { call, node } = this;
+    const mayUndo = node.mode === 'ephemeral' || node.isUnique;
+    const hasOverflowed =
+      node.sequential && isOverflowedNumber(created.path.slice(node.path.length));
+    if (!mayUndo || !(call.isAbandoned || hasOverflowed)) return created;
+    return this.#undo(created.path).then(() => {
+      throw call.isAbandoned ? call.reason : sequenceOverflow(parentPath(node.path));
+    });
+  }
+
   async #createWithParents(): Promise<Created> {
     const { client, call, node } = this;
     for (;;) {
-      if (node.readsParent) await this.#readParent();
       try {
-        return await writeWithinBudget(call, (connection, lost) => this.#attempt(connection, lost));
+        return await writeWithinBudget(client, call, (connection, lost) =>
+          this.#attempt(connection, lost),
+        );
       } catch (error) {
         const isParentThere = error instanceof NodeExistsError && error.path !== node.path;
         if (!(error instanceof NoNodeError || isParentThere)) throw error;
@@ -114,12 +157,6 @@ class Creation {
     }
   }
 
-  async #readParent(): Promise<void> {
-    const parent = parentPath(this.node.path);
-    const seen = await this.call.read((connection) => lookUp(connection, parent));
-    if (seen && seen !== HIDDEN) this.client.childLosses.note(parent, seen);
-  }
-
   async #planParents(): Promise<void> {
     const { client, call, node } = this;
     const missing = [...(await findMissing(client, call, [parentPath(node.path)]))];
@@ -127,21 +164,21 @@ class Creation {
       .map((path, distance) => directory(client, path, distance < (node.containerParents ?? 0)))
       .reverse();
     const steps = [...(call.plan.checks ?? []), ...this.#parents, this.#operation];
-    checkTransactionSize(client, steps, node.path);
+    checkTransactionSize(client.settings, steps, node.path);
   }
 
   async #attempt(connection: Connection, lost: LostWrite | undefined): Promise<Created> {
-    const results = lost && (await settleLostWrite(this.call, connection, [this.#operation], lost));
+    const { client, call } = this;
+    const results = lost && (await settleLostWrite(client, call, connection, this.steps, lost));
     if (results) return results[0] as Created;
     const { sessionId, lastZxid } = connection;
-    const options = { before: this.#parents, travelsAlone: !mayJoinBatch(this.node) };
-    const created = commit(this.call, connection, this.#operation, options);
+    const created = commit(client, call, connection, this.#operation, { before: this.#parents });
     this.node.onSent?.(connection);
     try {
       const { mode, path } = this.node;
       return await (mode === 'ephemeral'
         ? created
-        : learningZxid(this.client, connection, path, created));
+        : learningZxid(client, connection, path, created));
     } catch (error) {
       if (error instanceof NoVerdict) this.#lost = { sessionId, lastZxid };
       throw error;
@@ -180,7 +217,7 @@ class Creation {
     const removal = client.callThroughOutages('undo create', node.path, options, (undo) =>
       undo.write(async (connection) => {
         const path = await find(connection);
-        if (path) await commit(undo, connection, { type: 'delete', path, version });
+        if (path) await commit(client, undo, connection, { type: 'delete', path, version });
       }),
     );
     const notOurs = ignoring(NoNodeError, BadVersionError, NotEmptyError);

@@ -1,11 +1,18 @@
 import type { Client } from '../client.js';
-import { FencedError, NoNodeError, NotEmptyError, OutcomeUnknownError } from '../errors.js';
+import {
+  FencedError,
+  NoAuthError,
+  NoNodeError,
+  NotEmptyError,
+  OutcomeUnknownError,
+} from '../errors.js';
 import { ANY_VERSION } from '../protocol/node.js';
 import { childPath } from '../protocol/paths.js';
 import type { Call } from '../session/call.js';
 import { ignoring } from '../support/catching.js';
-import { commit } from './commit.js';
-import { deleteIfVersion } from './versioned.js';
+import { commit, commitAll } from './commit.js';
+import { bytesOf } from './request-size.js';
+import { deleteNode } from './versioned.js';
 
 /** How often a node is emptied again, while other clients keep adding children. */
 const MAX_SWEEPS = 10;
@@ -19,7 +26,7 @@ export async function deleteTree(
 ): Promise<void> {
   for (let sweeps = 0; ; sweeps++) {
     try {
-      return await deleteIfVersion(call, call.path, version, { mustExist });
+      return await deleteNode(client, call, call.path, { version, mustExist });
     } catch (error) {
       // The server checks the version first, so a wrong one has cost no child.
       if (!(error instanceof NotEmptyError) || sweeps === MAX_SWEEPS) throw error;
@@ -48,13 +55,19 @@ async function deleteChildren(client: Client, call: Call, parents: string[]): Pr
 
 /** Resolves with those that have children. */
 async function deleteLeaves(client: Client, call: Call, paths: string[]): Promise<string[]> {
+  const steps = paths.map((path) => ({ type: 'delete', path, version: ANY_VERSION }) as const);
+  const { settings, pipeline } = client;
+  const all = [...(call.plan.checks ?? []), ...steps];
+  const mayBatch =
+    !settings.driver.isLimited &&
+    steps.length > 1 &&
+    bytesOf(settings, all) <= pipeline.maxBatchBytes;
   const notEmpty = await call.write(async (connection) => {
+    const batch = mayBatch ? commitAll(client, call, connection, steps) : undefined;
+    // One refusal rolls the batch back, and each delete then finds its own outcome.
+    if (await batch?.catch(ignoring(NoNodeError, NotEmptyError, NoAuthError))) return [];
     const outcomes = await Promise.allSettled(
-      paths.map((path) =>
-        commit(call, connection, { type: 'delete', path, version: ANY_VERSION }).catch(
-          ignoring(NoNodeError),
-        ),
-      ),
+      steps.map((step) => commit(client, call, connection, step).catch(ignoring(NoNodeError))),
     );
     const hasDeleted = outcomes.some(({ status }) => status === 'fulfilled');
     return paths.filter((_, index) => {

@@ -1,4 +1,4 @@
-import type { Caller, Connection } from '../driver/connection.js';
+import type { Connection } from '../driver/connection.js';
 import { NoVerdict } from '../driver/refusals.js';
 import { DataTooLargeError, NoNodeError } from '../errors.js';
 import type { Created, Operation, ResultOf } from '../protocol/operations.js';
@@ -7,9 +7,8 @@ import type { Settings } from '../settings.js';
 import { mapInBulk } from '../support/bulk.js';
 import { HIDDEN, lookUp } from './lookup.js';
 import { PathMap } from './path-map.js';
+import { LOG_RECORD_SHARE } from './request-size.js';
 
-/** Of `jute.maxbuffer`: a tenth less than the largest record that a server can read from its log. */
-const BUDGET_SHARE = 2 * 0.9;
 const LENGTH_PREFIX_BYTES = 4;
 const SEQUENCE_DIGITS = 10;
 
@@ -47,30 +46,20 @@ export class Ephemerals {
 
   constructor(settings: Settings) {
     this.#settings = settings;
-    this.#budget = Math.floor(BUDGET_SHARE * settings.maxRequestBytes);
+    this.#budget = Math.floor(LOG_RECORD_SHARE * settings.maxRequestBytes);
     this.#overheadBytes =
       LENGTH_PREFIX_BYTES + Buffer.byteLength(settings.chroot.replace(/^\/$/, ''));
   }
 
-  /**
-   * Every create and delete is sent through here. It may reject with `OverBudget`. One of our own
-   * ephemeral nodes joins no batch: its zxid can become a token, and its deletion can free a lock.
-   */
-  request<O extends Operation>(
-    connection: Connection,
-    operation: O,
-    caller: Caller,
-    mayJoinBatch: boolean,
-  ): Promise<ResultOf<O>> {
+  /** Every create and delete is sent through here. It may reject with `OverBudget`. */
+  request<O extends Operation>(connection: Connection, operation: O): Promise<ResultOf<O>> {
     const steps: readonly Operation[] = operation.type === 'multi' ? operation.steps : [operation];
-    if (!steps.some(this.#isAffectedBy) || !connection.isOpen) {
-      return connection[mayJoinBatch ? 'requestInBatch' : 'request'](operation, caller);
-    }
+    if (!steps.some(this.#isAffectedBy) || !connection.isOpen) return connection.request(operation);
     this.#follow(connection);
     const bytes = this.#growth(steps);
     if (!this.#fits(bytes)) return Promise.reject(new OverBudget(steps));
     this.#reservedBytes += bytes;
-    const reply = connection.request(operation, caller);
+    const reply = connection.request(operation);
     reply.then(
       (result) => {
         this.#reservedBytes -= bytes;
@@ -113,7 +102,7 @@ export class Ephemerals {
 
   /** Call it before making a persistent node in place of a missing one, which would outlive the process. */
   refuseIfLost(path: string): void {
-    if (!this.#has(path)) return;
+    if (!this.has(path)) return;
     throw new NoNodeError(
       `The ephemeral node ${path} has gone, and writing it would make a persistent one. Create it ` +
         'again, or use setEphemeralNode, whose nodes return by themselves',
@@ -131,13 +120,19 @@ export class Ephemerals {
     }
   }
 
-  #has(path: string): boolean {
+  /** Whether this client has made an ephemeral node there, and has not deleted it. */
+  has(path: string): boolean {
     return this.#live.has(path) || this.#gone.has(path);
+  }
+
+  /** As `has`, but also if a create of it has lost its reply and was never settled. */
+  mayHave(path: string): boolean {
+    return this.has(path) || [...this.#unsettled].some((create) => create.path === path);
   }
 
   readonly #isAffectedBy = (step: Operation): boolean =>
     isEphemeralCreate(step) ||
-    ((step.type === 'create' || step.type === 'delete') && this.#has(step.path));
+    ((step.type === 'create' || step.type === 'delete') && this.has(step.path));
 
   #fits(bytes: number): boolean {
     return bytes === 0 || this.#liveBytes + this.#reservedBytes + bytes <= this.#budget;

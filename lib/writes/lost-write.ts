@@ -1,26 +1,22 @@
+import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
 import { NoAuthError, OutcomeUnknownError } from '../errors.js';
 import { isChildCounterFull } from '../protocol/child-counter.js';
 import type { Stat } from '../protocol/node.js';
-import type { Create, Operation, Results, Step } from '../protocol/operations.js';
+import type { Create, Results } from '../protocol/operations.js';
 import { baseName, childPath, parentPath } from '../protocol/paths.js';
 import type { Call, LostWrite } from '../session/call.js';
+import { ignoring } from '../support/catching.js';
 import { hasNeverLostChild } from './child-losses.js';
 import { HIDDEN, isOurs, lookUp, type Sighting } from './lookup.js';
+import type { AnyWriteStep, CreateStep } from './write.js';
 
 /** One write proves the whole transaction, so looking at more would only flood the connection. */
 const MAX_EXAMINED = 64;
 
-export interface IdentifiableCreate extends Create {
-  /** Nobody else uses the name, so finding it proves that the create was applied. */
-  readonly isUnique?: boolean;
-}
-
-type Write = Step | IdentifiableCreate | Extract<Operation, { type: 'setAcl' }>;
-
 /** What is now at the path of one write. */
 interface Finding {
-  readonly write: Write;
+  readonly write: AnyWriteStep;
   /** Absent if there is no node, or if an ACL hides it. */
   readonly stat?: Stat;
   /** The node that this create has made, known by its name or its owner. */
@@ -30,55 +26,118 @@ interface Finding {
   readonly isUntraceable?: boolean;
 }
 
+/** What is known of a lost request that may have been applied. */
+export interface Evidence {
+  readonly findings: readonly Finding[];
+  /** A node that only this request can have made. */
+  readonly proof: Finding | undefined;
+  readonly lost: LostWrite;
+}
+
 /**
- * Finds out what became of a write, or of a transaction's writes, whose reply was lost. Resolves
- * with the results if it was applied, and with `undefined` if it may be sent again. Otherwise it
- * throws an `OutcomeUnknownError` that has no `cause`.
- *
- * Equal data is no proof, as another client may have written the same. Nor is absence alone: another
- * client may have used the node and deleted it.
+ * Finds out what became of one call's request, whose reply was lost. Resolves with the results if
+ * they can be recovered, and with `undefined` if the request may be sent again. Otherwise it throws
+ * an `OutcomeUnknownError` that has no `cause`.
  */
 export async function settleLostWrite(
+  client: Client,
   call: Call,
   connection: Connection,
-  request: readonly Write[],
+  steps: readonly AnyWriteStep[],
   lost: LostWrite,
 ): Promise<Results['multi'] | undefined> {
-  const writes = request.filter(({ type }) => type !== 'check');
+  const evidence = await examineLostRequest(client, connection, steps, lost);
+  if (!evidence) return void call.forgetLostWrites();
+  const results = await recoverResults(client, connection, steps, evidence);
+  if (results) return results;
+  throw unknownOutcome(call.path, steps);
+}
+
+export function unknownOutcome(path: string, steps: readonly unknown[]): OutcomeUnknownError {
+  const what = steps.length > 1 ? `a transaction on ${path}` : `a write of ${path}`;
+  const message = `The reply to ${what} was lost, and nothing shows whether it was applied`;
+  return new OutcomeUnknownError(message, { path });
+}
+
+/**
+ * Resolves with `undefined` if the request may be sent again. All its steps were applied or none, so
+ * it is enough that one node shows that its step was not.
+ *
+ * Absence alone does not show that, as another client may have used the node and deleted it.
+ */
+export async function examineLostRequest(
+  client: Client,
+  connection: Connection,
+  steps: readonly AnyWriteStep[],
+  lost: LostWrite,
+  maxExamined = MAX_EXAMINED,
+): Promise<Evidence | undefined> {
+  const writes = steps.filter(({ type }) => type !== 'check');
   const findings = await Promise.all(
-    writes.slice(0, MAX_EXAMINED).map((write) => examine(connection, write, lost)),
+    writes.slice(0, maxExamined).map((write) => examine(connection, write, lost)),
   );
   const isUnapplied = findings.some((finding) => isUntouched(finding, lost));
   const proof = isUnapplied ? undefined : findings.find(({ created }) => created);
-  const results = proof && resultsOf(request, findings, proof);
-  const isSettled = proof
-    ? results !== undefined
-    : isUnapplied ||
-      (writes.length === findings.length && findings.every(isEphemeralWithoutNode)) ||
-      (await isAnyNeverCreated(call, connection, findings, lost));
-  if (!isSettled) {
-    const { path } = call;
-    const what = request.length > 1 ? `a transaction on ${path}` : `a write of ${path}`;
-    const message = `The reply to ${what} was lost, and nothing shows whether it was applied`;
-    throw new OutcomeUnknownError(message, { path });
-  }
-  call.host.ephemerals.settle(request, results);
-  if (!results) call.forgetLostWrites();
+  const mayRepeat =
+    isUnapplied ||
+    (!proof &&
+      ((writes.length === findings.length && findings.every(isEphemeralWithoutNode)) ||
+        (await isAnyNeverThere(client, connection, findings, lost))));
+  if (!mayRepeat) return { findings, proof, lost };
+  client.ephemerals.settle(steps, undefined);
+  return undefined;
+}
+
+/** The results of one call's steps in a request that may have been applied, if they can be told. */
+export async function recoverResults(
+  client: Client,
+  connection: Connection,
+  steps: readonly AnyWriteStep[],
+  { findings, proof, lost }: Evidence,
+): Promise<Results['multi'] | undefined> {
+  const results =
+    (proof && resultsOf(steps, findings, proof)) ??
+    (await resultsIfAsAsked(connection, steps, lost));
+  if (results) client.ephemerals.settle(steps, results);
   return results;
+}
+
+/**
+ * An unconditional write counts as done if its node is as the write would have left it. Another
+ * client may have made it so, and this therefore proves nothing about the rest of the request.
+ */
+async function resultsIfAsAsked(
+  connection: Connection,
+  [step]: readonly AnyWriteStep[],
+  { lastZxid }: LostWrite,
+): Promise<Results['multi'] | undefined> {
+  if (!step?.isUnconditional) return undefined;
+  const { path } = step;
+  if (!('data' in step)) return (await lookUp(connection, path)) ? undefined : [undefined];
+  const node = await connection.get(path).catch(ignoring(NoAuthError));
+  if (!node?.data.equals(step.data) || node.stat.mzxid <= lastZxid) return undefined;
+  return [step.type === 'create' ? { path, stat: node.stat } : node.stat];
 }
 
 /** The node that a lost create has made, if it is still there and can be told from another's. */
 export async function findCreated(
   connection: Connection,
-  create: IdentifiableCreate,
+  create: CreateStep,
   lost: LostWrite,
 ): Promise<string | undefined> {
   return (await examine(connection, create, lost)).created;
 }
 
-async function examine(connection: Connection, write: Write, lost: LostWrite): Promise<Finding> {
-  if (write.type !== 'create') return { write, stat: statOf(await lookUp(connection, write.path)) };
-  const { mode, sequential, isUnique }: IdentifiableCreate = write;
+async function examine(
+  connection: Connection,
+  write: AnyWriteStep,
+  lost: LostWrite,
+): Promise<Finding> {
+  if (write.type !== 'create') {
+    const seen = await lookUp(connection, write.path);
+    return { write, stat: statOf(seen), isAbsent: seen === undefined };
+  }
+  const { mode, sequential, isUnique } = write;
   if (mode === 'ephemeral' && lost.sessionId !== connection.sessionId) {
     return { write, isAbsent: true };
   }
@@ -114,9 +173,11 @@ async function withPrefix(
 
 /** Whether what the write would have changed is as it was before the request was sent. */
 function isUntouched({ write, stat }: Finding, { lastZxid }: LostWrite): boolean {
-  if (!stat || ('isUnique' in write && write.isUnique)) return false;
+  if (!stat || write.isUnique) return false;
   if (write.type === 'setData') return stat.mzxid <= lastZxid;
-  return stat.czxid <= lastZxid && (write.type !== 'setAcl' || stat.aversion === write.version);
+  // Setting an ACL leaves no zxid in the node. Without a version, only an ACL that was never set tells.
+  const hasSameAcl = write.type !== 'setAcl' || stat.aversion === Math.max(write.version, 0);
+  return stat.czxid <= lastZxid && hasSameAcl;
 }
 
 /** An ephemeral node stands for its owner's presence, so making it again repeats nothing. */
@@ -124,32 +185,37 @@ function isEphemeralWithoutNode({ write, isUntraceable }: Finding): boolean {
   return write.type === 'create' && write.mode === 'ephemeral' && !isUntraceable;
 }
 
-/** Whether the parent of one of the creates shows that its node has never been there. */
-async function isAnyNeverCreated(
-  call: Call,
+/** Whether the parent of a missing node shows that the node has not been there since the request. */
+async function isAnyNeverThere(
+  client: Client,
   connection: Connection,
   findings: readonly Finding[],
   { lastZxid }: LostWrite,
 ): Promise<boolean> {
+  const lookUps = new Map<string, Promise<Sighting>>();
+  const lookUpOnce = (path: string): Promise<Sighting> => {
+    if (!lookUps.has(path)) lookUps.set(path, lookUp(connection, path));
+    return lookUps.get(path) as Promise<Sighting>;
+  };
   const hasLostNoChild = async (path: string): Promise<boolean> => {
-    const seen = await lookUp(connection, path);
+    const seen = await lookUpOnce(path);
     if (seen === HIDDEN) return false;
-    if (seen && call.host.childLosses.noneAfter(path, seen, lastZxid)) return true;
+    if (seen && client.childLosses.noneAfter(path, seen, lastZxid)) return true;
     // A node that is missing or new may have had a predecessor, which its own parent then has lost.
     return path !== '/' && (!seen || hasNeverLostChild(seen)) && hasLostNoChild(parentPath(path));
   };
-  const isNeverCreated = async ({ write, isAbsent, isUntraceable }: Finding): Promise<boolean> => {
+  const isNeverThere = async ({ write, isAbsent, isUntraceable }: Finding): Promise<boolean> => {
     const parent = parentPath(write.path);
-    const seen = isUntraceable ? await lookUp(connection, parent) : undefined;
+    const seen = isUntraceable ? await lookUpOnce(parent) : undefined;
     if (seen) return seen !== HIDDEN && !isChildCounterFull(seen) && seen.pzxid <= lastZxid;
     return (isAbsent ?? isUntraceable ?? false) && hasLostNoChild(parent);
   };
-  return (await Promise.all(findings.map(isNeverCreated))).includes(true);
+  return (await Promise.all(findings.map(isNeverThere))).includes(true);
 }
 
 /** `undefined` if a result can no longer be told: a sequential name, or a `Stat` since replaced. */
 function resultsOf(
-  request: readonly Write[],
+  request: readonly AnyWriteStep[],
   findings: readonly Finding[],
   proof: Finding,
 ): Results['multi'] | undefined {
@@ -160,7 +226,8 @@ function resultsOf(
       if (write.sequential && !created) return undefined;
       results.push({ path: created ?? write.path });
     } else if (write.type === 'setData') {
-      if (!stat || stat.mzxid !== proof.stat?.czxid) return undefined;
+      const last = findings.findLast((finding) => finding.write.path === write.path);
+      if (!stat || stat.mzxid !== proof.stat?.czxid || last?.write !== write) return undefined;
       results.push(stat);
     } else results.push(undefined);
   }

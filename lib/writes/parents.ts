@@ -28,7 +28,6 @@ export async function ensurePath(
   call: Call,
   path: string,
   { containerParents = 0 }: ParentOptions = {},
-  isWhatWasAsked = false,
 ): Promise<void> {
   const create = (connection: Connection): Promise<unknown> =>
     path === '/'
@@ -41,7 +40,7 @@ export async function ensurePath(
         );
   for (;;) {
     try {
-      await (isWhatWasAsked ? call.write(create) : call.read(create));
+      await call.read(create);
       return;
     } catch (error) {
       if (error instanceof NodeExistsError) return;

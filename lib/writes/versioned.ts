@@ -1,63 +1,140 @@
-import { NoAuthError, NoNodeError, OutcomeUnknownError } from '../errors.js';
+// The writes of a node that exists. Any answer of the server ends each of them.
+import type { Client } from '../client.js';
+import type { Connection } from '../driver/connection.js';
+import { NoAuthError, NoNodeError } from '../errors.js';
 import type { Acl } from '../protocol/acl.js';
-import { ANY_VERSION, type Stat } from '../protocol/node.js';
-import type { Step } from '../protocol/operations.js';
+import { ANY_VERSION, NO_DATA, type Stat } from '../protocol/node.js';
+import type { Check, Results } from '../protocol/operations.js';
+import { parentPath } from '../protocol/paths.js';
 import type { Call } from '../session/call.js';
-import { commit, isOnItsSession, SessionReplaced } from './commit.js';
+import { commit, type CommitOptions, isOnItsSession, SessionReplaced } from './commit.js';
 import { settleLostWrite } from './lost-write.js';
+import type { AnyWriteStep, Write } from './write.js';
 
-export function setIfVersion(
+const nothing = (): void => {};
+
+/** A write of one request. After a lost reply it is sent again only if it was certainly not applied. */
+export class SingleRequest<T> implements Write<T> {
+  constructor(
+    private readonly client: Client,
+    private readonly call: Call,
+    readonly steps: readonly AnyWriteStep[],
+    readonly sendOnce: (connection: Connection) => Promise<T>,
+    readonly resultOf: (results: Results['multi']) => T,
+  ) {}
+
+  sendAlone(): Promise<T> {
+    const { client, call, steps } = this;
+    return call.write((connection, lost) => {
+      if (!lost) return this.sendOnce(connection);
+      return settleLostWrite(client, call, connection, steps, lost).then((results) =>
+        results ? this.resultOf(results) : this.sendOnce(connection),
+      );
+    });
+  }
+}
+
+export interface SetConditions {
+  readonly version: number;
+  /** See `WriteStep`. */
+  readonly isUnconditional?: boolean;
+  /** What must also hold. The error of one that does not has its own path. */
+  readonly checks?: readonly Check[];
+}
+
+export function settingData(
+  client: Client,
   call: Call,
   path: string,
   data: Buffer,
-  version: number,
-): Promise<Stat> {
-  const step = { type: 'setData', path, data, version } as const;
-  return call.write(async (connection, lost) => {
-    if (lost && version !== ANY_VERSION) await settleLostWrite(call, connection, [step], lost);
-    return commit(call, connection, step);
-  });
+  { version, isUnconditional, checks }: SetConditions,
+): SingleRequest<Stat> {
+  const step = { type: 'setData', path, data, version, isUnconditional } as const;
+  return new SingleRequest(
+    client,
+    call,
+    checks ? [...checks, step] : [step],
+    (connection) => commit(client, call, connection, step, checks && { before: checks }),
+    (results) => results.at(-1) as Stat,
+  );
 }
 
 export interface DeleteConditions {
+  readonly version: number;
   /** By default, only if there is a version. Otherwise a missing node is a success. */
   readonly mustExist?: boolean;
-  /** Applied along with the delete. */
-  readonly after?: readonly Step[];
 }
 
-export function deleteIfVersion(
+function deleting(
+  client: Client,
+  call: Call,
+  path: string,
+  { version, mustExist = version !== ANY_VERSION }: DeleteConditions,
+  options?: Pick<CommitOptions, 'after'>,
+): SingleRequest<void> {
+  const isUnconditional = !mustExist && !call.plan.checks;
+  const step = { type: 'delete', path, version, isUnconditional } as const;
+  const sendOnce = (connection: Connection): Promise<void> =>
+    commit(client, call, connection, step, options).catch((error: unknown) => {
+      if (mustExist || !(error instanceof NoNodeError)) throw error;
+      client.ephemerals.forget(path);
+    });
+  return new SingleRequest(client, call, [step, ...(options?.after ?? [])], sendOnce, nothing);
+}
+
+export function deleteNode(
+  client: Client,
+  call: Call,
+  path: string,
+  conditions: DeleteConditions,
+): Promise<void> {
+  return client.pipeline.write(call, deleting(client, call, path, conditions));
+}
+
+/**
+ * For a node that only this session makes, so that a repeat cannot hit another's. It holds up no
+ * later write.
+ */
+export function deleteOwnNode(
+  client: Client,
   call: Call,
   path: string,
   version: number,
-  { mustExist = version !== ANY_VERSION, after }: DeleteConditions = {},
 ): Promise<void> {
-  const step = { type: 'delete', path, version } as const;
-  return call.write(async (connection, lost) => {
-    if (lost && mustExist) await settleLostWrite(call, connection, [step], lost);
-    try {
-      await commit(call, connection, step, { after });
-    } catch (error) {
-      if (mustExist || !(error instanceof NoNodeError)) throw error;
-    }
-  });
+  const write = deleting(client, call, path, { version });
+  return version === ANY_VERSION ? call.write(write.sendOnce) : write.sendAlone();
+}
+
+/** Also raises the data version of the parent, which it empties, if the parent's ACL allows that. */
+export function deleteAndRaiseParent(
+  client: Client,
+  call: Call,
+  path: string,
+  conditions: DeleteConditions,
+): Promise<void> {
+  const parent = parentPath(path);
+  const raise = { type: 'setData', path: parent, data: NO_DATA, version: ANY_VERSION } as const;
+  const both = deleting(client, call, path, conditions, { after: [raise] });
+  const sendAlone = (): Promise<void> =>
+    both.sendAlone().catch((error: unknown) => {
+      if (!(error instanceof NoAuthError && error.path === parent)) throw error;
+      return deleteNode(client, call, path, conditions);
+    });
+  return client.pipeline.write(call, { steps: both.steps, sendAlone, resultOf: nothing });
 }
 
 /** The version is the node's `aversion`. */
-export function setAclIfVersion(
+export function setAcl(
+  client: Client,
   call: Call,
   path: string,
   acl: Acl,
   version: number,
 ): Promise<void> {
-  const operation = { type: 'setAcl', path, acl, version } as const;
-  return call.write(async (connection, lost) => {
-    if (lost && version !== ANY_VERSION) await settleLostWrite(call, connection, [operation], lost);
-    if (!isOnItsSession(call, connection)) throw new SessionReplaced();
-    await connection.request(operation, call).catch((cause: unknown) => {
-      if (!call.hasPerhapsWritten || !(cause instanceof NoAuthError)) throw cause;
-      const message = `The reply to setting the ACL of ${path} was lost, and the ACL now forbids that`;
-      throw new OutcomeUnknownError(message, { path, cause });
-    });
-  });
+  const step = { type: 'setAcl', path, acl, version } as const;
+  const sendOnce = (connection: Connection): Promise<void> =>
+    isOnItsSession(call, connection)
+      ? connection.request(step)
+      : Promise.reject(new SessionReplaced());
+  return client.pipeline.write(call, new SingleRequest(client, call, [step], sendOnce, nothing));
 }

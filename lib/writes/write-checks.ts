@@ -3,13 +3,14 @@ import { InvalidOptionError, InvalidPathError } from '../errors.js';
 import { checkNodeKind, checkVersion, type CreateOptions, type WriteOptions } from '../options.js';
 import { type Acl, checkAcl } from '../protocol/acl.js';
 import { type Data, MAX_INT32, NO_DATA, toBytes } from '../protocol/node.js';
-import { aclBytes, type Check, type Create, type Step } from '../protocol/operations.js';
+import type { Check, Create, Step } from '../protocol/operations.js';
 import { exactPath, normalizePath, normalizePrefix } from '../protocol/paths.js';
 import type { TransactionOperation } from '../protocol/transaction-types.js';
 import { requireWireDriver } from '../settings.js';
 import { checkChoice, checkOptions, refuse } from '../support/checks.js';
-import { bytesOf, withIndex } from './commit.js';
+import { withIndex } from './commit.js';
 import { FenceNodes } from './fence.js';
+import { checkRequestSize } from './request-size.js';
 
 const FIELDS = {
   check: ['type', 'path', 'version'],
@@ -47,8 +48,8 @@ export class WriteChecks {
   /** A copy of the data, which fits a request together with its ACL and fence. */
   bytes(path: string, data: Data, { acl, checks }: Conditions): Buffer {
     const bytes = toBytes(data, path);
-    const besides = aclBytes(acl ?? this.client.settings.acl) + bytesOf(this.client, checks);
-    this.client.checkSize(path, bytes.length, besides);
+    const { settings } = this.client;
+    checkRequestSize(settings, path, bytes.length, acl ?? settings.acl, checks);
     return bytes;
   }
 

@@ -1,64 +1,41 @@
-import type { Client } from '../client.js';
-import { NoVerdict } from '../driver/refusals.js';
-import { NodeExistsError, NoNodeError, OutcomeUnknownError } from '../errors.js';
-import type { Acl } from '../protocol/acl.js';
-import { ANY_VERSION, type Stat } from '../protocol/node.js';
-import type { Call } from '../session/call.js';
-import { ignoring } from '../support/catching.js';
-import { createNode, statAtBirth } from './create.js';
-import { HIDDEN, lookUp } from './lookup.js';
-import { setAclIfVersion, setIfVersion } from './versioned.js';
+import type { Connection } from '../driver/connection.js';
+import type { Create, Results, SetAcl, Step } from '../protocol/operations.js';
 
-const ignoreLoss = ignoring(NoNodeError, NoVerdict);
-
-/** One try at an unconditional overwrite. `undefined` if it needs to be repeated, or to create. */
-export function tryOverwrite(
-  { settings }: Client,
-  call: Call,
-  data: Buffer,
-): Promise<Stat | undefined> {
-  const operation = { type: 'setData', path: call.path, data, version: ANY_VERSION } as const;
-  return call
-    .writeOnce((connection) => connection.requestInBatch(operation, call))
-    .catch(settings.retry.retries > 0 ? ignoreLoss : ignoring(NoNodeError));
+/** What the client knows of a step, beyond what it sends. */
+interface StepNotes {
+  /** Nobody else uses the name of this create, so finding it proves that it was applied. */
+  readonly isUnique?: boolean;
+  /** How many of the nearest parents of this create, if missing, become containers. */
+  readonly containerParents?: number;
+  /**
+   * The step is a whole `setData` or `deleteNode` with no version, fence or ACL. After a lost reply
+   * it counts as done if the node is as the step would leave it.
+   */
+  readonly isUnconditional?: boolean;
 }
 
-/** Overwrites the node, or creates it. `acl`, if given, replaces an existing node's first. */
-export async function upsert(
-  client: Client,
-  call: Call,
-  data: Buffer,
-  acl: Acl | undefined,
-): Promise<Stat> {
-  const { path } = call;
-  for (;;) {
-    const stat = await overwrite(call, data, ANY_VERSION, acl).catch(ignoring(NoNodeError));
-    if (stat) return stat;
-    client.ephemerals.refuseIfLost(path);
-    const node = { path, data, mode: 'persistent', acl: acl ?? client.settings.acl } as const;
-    const created = await createNode(client, call, { needsStat: true, ...node }).catch(
-      ignoring(NodeExistsError, OutcomeUnknownError),
-    );
-    const ownStat = created && (created.stat ?? (await statAtBirth(call, path, data.length)));
-    if (ownStat) return ownStat;
-  }
-}
+export type WriteStep = Step & StepNotes;
+export type CreateStep = Create & StepNotes;
+export type AnyWriteStep = WriteStep | (SetAcl & StepNotes);
 
-/** Writes to a node that exists. A wrong version leaves its ACL alone too. */
-export async function overwrite(
-  call: Call,
-  data: Buffer,
-  version: number,
-  acl: Acl | undefined,
-): Promise<Stat> {
-  const { path } = call;
-  if (acl) {
-    const isVersioned = version !== ANY_VERSION;
-    const seen = isVersioned
-      ? await call.read((connection) => lookUp(connection, path))
-      : undefined;
-    const applies = !seen || seen === HIDDEN || seen.version === version;
-    if (applies) await setAclIfVersion(call, path, acl, ANY_VERSION);
-  }
-  return setIfVersion(call, path, data, version);
+/** One call's write, as the pipeline sees it. */
+export interface Write<T> {
+  /** What it asks of the server, without its fence and without missing parents. */
+  readonly steps: readonly AnyWriteStep[];
+  /** For a `setData`: the create that takes its place if there is no node. */
+  readonly ifMissing?: CreateStep;
+  /**
+   * For a single create: a batch may check that the node exists instead, and `resultOf` then gets no
+   * result. The caller either expects the node, as `mkdirs` does, or fails because of it.
+   */
+  readonly ifPresent?: 'expected' | 'unexpected';
+  /** It must not share a request with other calls. */
+  readonly isUnbatchable?: boolean;
+
+  /** Does the whole write, with its own errors and retries, while the pipeline sends nothing else. */
+  sendAlone(): Promise<T>;
+  /** Only for a write that any answer ends: its one request. Several such may be in flight at once. */
+  sendOnce?(connection: Connection): Promise<T>;
+  /** The call's result, from one result for each step. The next write waits for a promise. */
+  resultOf(results: Results['multi']): T | Promise<T>;
 }

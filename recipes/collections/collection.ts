@@ -6,7 +6,7 @@ import {
   type Internals,
   internalsOf,
   InvalidOptionError,
-  type KeepOptions,
+  type WriteExtras,
   NoAuthError,
   type Rewriter,
   type SetDataOptions,
@@ -19,7 +19,6 @@ import {
   checkOptions,
   deepCopy,
   isPromiseLike,
-  type Lifetime,
   normalizePath,
   type Owner,
 } from '../../lib/support/index.js';
@@ -64,7 +63,7 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
   readonly isEphemeral: boolean;
   /** @internal */
   readonly isSecret: boolean;
-  readonly #extras: { keep?: KeepOptions; until?: Lifetime };
+  readonly #extras: WriteExtras;
 
   /** Works on any directory: ids are the nodes' names as they are, and it stores nothing of its own. */
   constructor(
@@ -97,7 +96,9 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
     this.isSecret = checkFlag('secret', options.secret);
     // A write that outlived the owner would keep a node that nobody releases.
     const keep = { owner, untilDeleted: placement?.untilDeleted };
-    this.#extras = this.isEphemeral ? { keep, until: owner.lifetime } : {};
+    this.#extras = this.isEphemeral
+      ? { keep, until: owner.lifetime }
+      : { needsStat: false, checksParent: this.directory.isOwn };
   }
 
   /** Replaces the whole record. Of two calls, the later one wins. */
@@ -149,7 +150,11 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
       result = encoded.value;
       return this.codec.withDroppedKeys(encoded, data, path);
     };
-    await this.#writes.update(path, rewrite, write, this.#extras);
+    const { state, owner } = this.directory;
+    await internalsOf(state).finishOnClose(
+      owner,
+      this.#writes.update(path, rewrite, write, this.#extras),
+    );
     return result;
   }
 

@@ -42,7 +42,7 @@ export async function retryTransaction<R>(
   if (fence !== undefined) internals.checksOf(fence);
 
   const timeoutMs = internals.settings.operationTimeoutMs;
-  return withLifetime([signal, owner.lifetime], async (lifetime) => {
+  const transaction = withLifetime([signal, owner.lifetime], async (lifetime) => {
     let conflicts = 0;
     const timeOut = (): void =>
       lifetime.end(overdue(timeoutMs, conflicts, internals.session.isConnected));
@@ -57,6 +57,7 @@ export async function retryTransaction<R>(
       await sleep(Math.random() * ceilingMs, lifetime);
     }
   });
+  return internals.finishOnClose(owner, transaction);
 }
 
 async function attempt<R>(

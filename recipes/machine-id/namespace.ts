@@ -6,6 +6,7 @@ import {
   type ZNode,
 } from '../../lib/index.js';
 import { checkNonEmpty, childPath, ignoreRace, wallTime } from '../../lib/support/index.js';
+import { afterLostReplies } from '../support/outages.js';
 import { encodeName } from '../support/names.js';
 import { checkCosIdEpoch, type CosIdOption, counterPathOf } from './cosid/options.js';
 import { LayoutMismatchError } from './errors.js';
@@ -126,13 +127,16 @@ export class Namespace {
 
   async setOwner(instance: Instance, machineId: number, signal?: AbortSignal): Promise<void> {
     const path = this.instancePath('owners', instance);
-    await this.state.setData(path, ownerFormat.encode({ machineId }), { signal });
+    await afterLostReplies(() =>
+      this.state.setData(path, ownerFormat.encode({ machineId }), { signal }),
+    );
   }
 
   /** Updates the hints after an instance has released a slot, lost it, or failed to get it. */
   async noteLeaving(instance: Required<Instance>, machineId: number, slot?: Slot): Promise<void> {
     const isFree = slot?.released && !slot.stable;
-    if (isFree) await this.state.setData(`${this.path}/free/${machineId}`, '');
+    if (isFree)
+      await afterLostReplies(() => this.state.setData(`${this.path}/free/${machineId}`, ''));
     else if (belongsTo(slot, instance)) return;
     const path = this.instancePath('owners', instance);
     const node = await this.state.getNode(path);
@@ -142,7 +146,7 @@ export class Namespace {
   }
 
   unmarkFree(id: number): Promise<void> {
-    return this.state.deleteNode(`${this.path}/free/${id}`);
+    return afterLostReplies(() => this.state.deleteNode(`${this.path}/free/${id}`));
   }
 
   /**

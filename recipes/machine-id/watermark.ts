@@ -1,4 +1,4 @@
-import { WriteOrder } from '../../lib/index.js';
+import { PathReservations } from '../../lib/index.js';
 import { asError, type Report, wallTime } from '../../lib/support/index.js';
 import { ClockSkewError, LocalStateError } from './errors.js';
 import type { Instance } from './instance.js';
@@ -9,7 +9,7 @@ export const LOCAL_STATE_INTERVAL_MS = 1000;
 /** One instance's local state, if it has any. Failures are reported, once in a row, and stop nothing. */
 export class Watermark {
   /** So that an older state cannot replace a newer. */
-  readonly #order = new WriteOrder();
+  readonly #order = new PathReservations();
   #state: LocalState = { machineId: 0, reservedUntil: 0, lastSeenAt: 0 };
   #failing: string | undefined;
 

@@ -1,5 +1,5 @@
 import { inspect, types } from 'node:util';
-import { type FenceOptions, WriteOrder } from '../../lib/index.js';
+import { type FenceOptions, PathReservations } from '../../lib/index.js';
 import {
   abortable,
   baseName,
@@ -9,6 +9,7 @@ import {
   wallTime,
   yieldToEventLoop,
 } from '../../lib/support/index.js';
+import { afterLostReplies } from '../support/outages.js';
 import type { Collection } from '../collections/collection.js';
 import { inArrivalOrder, sequenceOf } from '../tickets/line.js';
 import { type ComponentError, schemas } from './records.js';
@@ -31,7 +32,7 @@ export interface ErrorReport extends Omit<ComponentError, 'error' | 'errorTimeSe
 
 /** Storm's `/errors`: the ten newest errors of each component. They outlive their reporter. */
 export class ComponentErrors extends Subtree {
-  readonly #trims = new WriteOrder();
+  readonly #trims = new PathReservations();
   /** By path, those that have not begun. */
   readonly #nextTrims = new Map<string, Trim>();
 
@@ -103,7 +104,9 @@ export class ComponentErrors extends Subtree {
     const pushedOut = new Set<unknown>(reported.map((name) => (sequenceOf(name) ?? 0) - KEPT));
     const outdated = inArrivalOrder(await errors.ids()).slice(0, -KEPT);
     const ours = outdated.filter((id, index) => index < KEPT || pushedOut.has(sequenceOf(id)));
-    await mapInBulk(ours, (id) => this.layer.state.deleteNode(errors.pathOf(id)));
+    await mapInBulk(ours, (id) =>
+      afterLostReplies(() => this.layer.state.deleteNode(errors.pathOf(id))),
+    );
   }
 
   #of(topology: string, component: string): Collection<ComponentError> {

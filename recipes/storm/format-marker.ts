@@ -5,6 +5,7 @@ import {
   NoAuthError,
 } from '../../lib/index.js';
 import { childPath, ignoring, quote } from '../../lib/support/index.js';
+import { afterLostReplies } from '../support/outages.js';
 
 /** Covers the escaping of names, the `@` subtrees and their records. See docs/storm.md. */
 const FORMAT = '1';
@@ -35,7 +36,9 @@ export async function checkFormat(
   const stored = (await state.getData(path, { signal }).catch(ignoring(NoAuthError)))?.toString();
   if (!stored) {
     await refuseStormRoot(state, root, signal);
-    await state.setData(path, FORMAT, { signal }).catch(ignoring(NoAuthError));
+    await afterLostReplies(() => state.setData(path, FORMAT, { signal })).catch(
+      ignoring(NoAuthError),
+    );
     return;
   }
   if (stored === FORMAT) return;

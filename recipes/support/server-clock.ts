@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
-import type { ClusterState } from '../../lib/index.js';
+import { type ClusterState, internalsOf, type Stat } from '../../lib/index.js';
+import { afterLostReplies } from './outages.js';
 
 /** The ensemble's time, read from the `mtime` that it gives a write to a node of no other use. */
 export class ServerClock {
@@ -21,7 +22,10 @@ export class ServerClock {
   }
 
   async read(signal?: AbortSignal): Promise<number> {
-    const { mtime } = await this.state.setData(this.path, '', { signal });
+    const { writes } = internalsOf(this.state);
+    const write = (): Promise<unknown> =>
+      writes.setData(this.path, '', { signal }, { mustBeOwnWrite: true });
+    const { mtime } = (await afterLostReplies(write)) as Stat;
     this.#sample = { serverTime: mtime, at: performance.now() };
     return mtime;
   }

@@ -1,5 +1,6 @@
 import { InvalidDataError, NoNodeError } from '../../../lib/index.js';
 import { abortable, MAX_INT32, type Report } from '../../../lib/support/index.js';
+import { afterLostReplies } from '../../support/outages.js';
 import type { Namespace } from '../namespace.js';
 
 /**
@@ -48,7 +49,10 @@ export class CosIdCounter {
       this.report(new NoNodeError(message, { path }));
     }
     // The slot is stored at once. Otherwise a claimant that fails at every start would use up the counter.
-    await abortable(namespace.state.mkdirs(namespace.slotPath(id)), signal);
+    await abortable(
+      afterLostReplies(() => namespace.state.mkdirs(namespace.slotPath(id))),
+      signal,
+    );
     return id;
   }
 

@@ -3,7 +3,7 @@ import {
   ClosedError,
   DataTooLargeError,
   type Internals,
-  WriteOrder,
+  PathReservations,
 } from '../../../lib/index.js';
 import { childPath, Lifetime, type Owner, quote, sleep } from '../../../lib/support/index.js';
 import { encodeName } from '../../support/names.js';
@@ -44,7 +44,7 @@ export class Share {
   readonly #assigned = new Map<string, Assigned>();
   readonly #supervising = new Set<Promise<unknown>>();
   /** The partitions for whose locks the session has no room. They try again one at a time. */
-  readonly #overflow = new WriteOrder();
+  readonly #overflow = new PathReservations();
 
   constructor(
     private readonly member: Member,

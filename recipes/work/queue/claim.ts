@@ -20,7 +20,6 @@ import {
 } from '../../../lib/support/index.js';
 import { throughOutages } from '../../support/outages.js';
 import { describeFailure } from '../outcomes.js';
-import type { AckPool } from './ack-pool.js';
 import { closeClaim, NO_CLAIMS, readClaims } from './crashes.js';
 import { bury, type Verdict } from './dead-letters.js';
 import { delayedNode } from './delays.js';
@@ -114,12 +113,11 @@ export class Claim extends HeldNode {
     return { item, term };
   }
 
-  /** `send` makes the first try, if that is not to be a transaction of its own. */
-  ack(send?: AckPool['send']): Promise<void> {
+  ack(): Promise<void> {
     this.wasSettledByHolder = true;
     if (this.#acking) return this.#acking;
     if (this.#settling) return Promise.reject(this.fenced(this.reason));
-    this.#storing = this.#acking = this.#deleteItem(send);
+    this.#storing = this.#acking = this.#deleteItem();
     this.#settling = this.#acking.then(
       () => this.#resolveUnlocked(undefined),
       () => this.#unlock(),
@@ -225,10 +223,10 @@ export class Claim extends HeldNode {
     this.#resolveUnlocked(name);
   }
 
-  async #deleteItem(send?: AckPool['send']): Promise<void> {
+  async #deleteItem(): Promise<void> {
     const { queue, entry } = this;
     try {
-      await (send ? send(this.deletions) : queue.state.transaction(this.deletions));
+      await queue.state.transaction(this.deletions);
     } catch (error) {
       if (!(error instanceof OutcomeUnknownError)) throw isRace(error) ? this.fenced(error) : error;
       const isThere = await queue.state.exists(entry.path).catch(() => Promise.reject(error));

@@ -87,7 +87,7 @@ export class QueueConsumer<T = never> extends Resource {
       const { claim, term } = delivery;
       if (closing.isOver) return claim.refund();
       const run = new Run(this, term, this.#settings);
-      // The lane does not wait for the ack, so that its next claim can carry that.
+      // The lane does not wait for the ack, so that its next claim can share a batch with that.
       await Promise.race([this.#handle(delivery, run), whenEnded(run)]);
       // A run that is cut short gives its item back, and `close` waits for that.
       if (run.isOver && !claim.wasSettledByHolder) await claim.release();
@@ -124,7 +124,7 @@ export class QueueConsumer<T = never> extends Resource {
       if (!run.isOver) this.report(new FencedError(message, { path, cause: term.reason }));
       return 'cut-short';
     }
-    if (!claim.wasSettledByHolder) claim.ack(this.#taker.acks.send).catch(this.#onFailedAck);
+    if (!claim.wasSettledByHolder) claim.ack().catch(this.#onFailedAck);
     return 'returned';
   }
 

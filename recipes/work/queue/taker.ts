@@ -20,7 +20,6 @@ import {
 } from '../../../lib/support/index.js';
 import type { Eventual } from '../../collections/record-codec.js';
 import { isOutage, OUTAGE_PAUSE_MS } from '../../support/outages.js';
-import { AckPool } from './ack-pool.js';
 import { Backlog, UNFIT_PAUSE_MS } from './backlog.js';
 import { Claim } from './claim.js';
 import {
@@ -40,8 +39,6 @@ import type { WorkItem } from './work-item.js';
 /** A node with more items is split in several rounds, so that each fits one transaction. */
 const MOST_PARTS = 32;
 
-const MOST_CARRIER_BYTES = 64 * 1024;
-
 /**
  * The locks that one client holds or is creating. After a lost reply a lock is known by its
  * session, so one session must never try the same lock twice at a time.
@@ -56,7 +53,6 @@ export interface Delivery<T> {
 
 /** Claims a queue's items in order, and on the way clears those that cannot be delivered. */
 export class Taker<T> {
-  readonly acks: AckPool;
   readonly #backlog: Backlog;
   readonly #locksInUse: Set<string>;
   readonly #isolation: Isolation;
@@ -66,7 +62,6 @@ export class Taker<T> {
     private readonly queue: QueueContext,
     private readonly decode: (data: Buffer, path: string) => Eventual<T>,
   ) {
-    this.acks = new AckPool(queue.state);
     this.#backlog = new Backlog(queue);
     this.#locksInUse = queue.internals.singleton(LocksInUse);
     this.#isolation = queue.internals.singleton(Isolation);
@@ -216,12 +211,7 @@ export class Taker<T> {
       { type: 'setData', path, data, version: stat.version },
       openClaim(entry, claims),
     ] as const;
-    const commit = (all: readonly TransactionOperation[]): Promise<object[]> =>
-      writes.transaction(all, {}, { until: session });
-    // Don't piggyback an ack on a large claim: the request could exceed the limit.
-    const committing =
-      data.length > MOST_CARRIER_BYTES ? commit(operations) : this.acks.carry(operations, commit);
-    const token = await committing.then(
+    const token = await writes.transaction(operations, {}, { until: session }).then(
       (results) => (results[2] as { stat: Stat }).stat.mzxid,
       async (error: unknown) => {
         const lock = error instanceof OutcomeUnknownError && (await session.exists(lockPath));

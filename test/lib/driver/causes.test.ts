@@ -64,14 +64,16 @@ describe('errors name their cause', () => {
       driver: DRIVER,
       retry: { retries: 0 },
     });
-    const outcomes = await Promise.allSettled(
-      range(30).map((n) => state.transaction([{ type: 'create', path: `/n${n}` }])),
-    );
+    // No batch can set an ACL, so each of these is a request of its own.
+    const acl = [{ scheme: 'world', id: 'anyone', perms: 31 }];
+    await state.create('/n');
+    const outcomes = await Promise.allSettled(range(30).map(() => state.setAcl('/n', acl)));
     const throttled = outcomes.findIndex(({ status }) => status === 'rejected');
     const error = outcomes[throttled].reason;
     assert.ok(error instanceof ConnectionError);
     assert.match(error.message, /throttled/);
-    assert.equal(await state.exists(`/n${throttled}`), false);
+    const applied = outcomes.filter(({ status }) => status === 'fulfilled').length;
+    assert.equal((await state.getNode('/n')).stat.aversion, applied);
   });
 
   it('for a server before 3.5, and for one without containers', async () => {

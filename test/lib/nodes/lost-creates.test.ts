@@ -99,22 +99,29 @@ describe('a persistent create whose reply is lost', () => {
     await assert.rejects(creating, OutcomeUnknownError);
   });
 
+  it('leaves a setData and a mkdirs unknown, as another client may have deleted their node', async () => {
+    for (const write of [() => state.setData('/dir/set', 'x'), () => state.mkdirs('/dir/made')]) {
+      await assert.rejects(losing('loseRequest', write, churn), OutcomeUnknownError);
+    }
+  });
+
   it('stays no obstacle to writes that are safe to repeat', async () => {
     const lose = (write) => losing('loseRequest', write, churn);
-    await lose(() => state.setData('/dir/set', 'x'));
-    await lose(() => state.mkdirs('/dir/made'));
     await lose(() => state.create('/dir/ephemeral', '', { mode: 'ephemeral' }));
     await lose(() => state.setEphemeralNode('/dir/kept', ''));
     await lose(() => StormClusterState.open(state, { root: '/dir' }));
     const names = await other.getChildren('/dir');
-    assert.deepEqual(names, ['@format', 'ephemeral', 'kept', 'made', 'set']);
+    assert.deepEqual(names, ['@format', 'ephemeral', 'kept']);
 
     const shards = closing(new Partitioner(state, '/dir', { partitions: 1 }));
     await lose(() => shards.start());
     if (DRIVER === 'native') return;
 
     await using fence = await new Mutex(state, '/lock').acquire();
-    await lose(() => state.mkdirs('/dir/fenced', { fence }));
+    await assert.rejects(
+      lose(() => state.mkdirs('/dir/fenced', { fence })),
+      OutcomeUnknownError,
+    );
     await lose(() => state.transaction([{ type: 'create', path: '/dir/e', mode: 'ephemeral' }]));
   });
 

@@ -5,7 +5,6 @@ import {
   NodeExistsError,
   OutcomeUnknownError,
 } from 'zk-cluster-state';
-import { WriteOrder } from '../../../dist/lib/writes/write-order.js';
 import { connect, connectViaProxy } from '../../support/context.js';
 import { range, reaches, text, until, untilEqual } from '../../support/waiting.js';
 
@@ -113,13 +112,16 @@ describe('lost replies', () => {
   });
 
   it('lets the later setData win across retries', async () => {
-    for (const skip of [0, 3, 9]) {
-      await proxy.loseReply({ operation: 'setData', skip });
-      const writes = range(10).map((n) => state.setData('/dir', `${skip}:${n}`));
+    for (const fault of ['loseReply', 'loseRequest']) {
+      await proxy[fault]({ operation: 'setData' });
+      const writes = Promise.allSettled(
+        range(10).map((n) => state.setData('/dir', `${fault}:${n}`)),
+      );
       await reaches(state, 'suspended');
-      await Promise.all([...writes, state.setData('/dir', `${skip}:last`)]);
-      assert.equal(text(await other.getData('/dir')), `${skip}:last`);
+      await Promise.all([writes, state.setData('/dir', `${fault}:last`)]);
+      assert.equal(text(await other.getData('/dir')), `${fault}:last`);
     }
+    assert.equal((await other.getNode('/dir')).stat.version, 22);
   });
 
   it('removes the node of a create that was aborted during the outage', async () => {
@@ -139,15 +141,5 @@ describe('lost replies', () => {
     for (let rule = 0; rule < 5; rule++) await proxy.loseReply({ operation: 'getData' });
     await assert.rejects(state.getData('/dir'), ConnectionError);
     assert.equal((await proxy.stats()).losses, 3);
-  });
-});
-
-describe('WriteOrder', () => {
-  it('does not repeat an overwrite after a later one has succeeded', async () => {
-    const order = new WriteOrder();
-    const repeat = () => assert.fail('repeated');
-    const earlier = order.overwrite('/x', async () => undefined, repeat);
-    const later = order.overwrite('/x', async () => ({ version: 1 }), repeat);
-    assert.deepEqual(await Promise.all([earlier, later]), [{ version: 1 }, { version: 1 }]);
   });
 });

@@ -13,7 +13,8 @@ import {
 import { asVersion35 } from '../../support/relay.js';
 import { range, text, until } from '../../support/waiting.js';
 
-const WIRE = { driver: 'wire' } as const;
+/** With a short session, a stall of this process would shrink the window, and so split batches. */
+const WIRE = { driver: 'wire', sessionTimeoutMs: 60_000 } as const;
 const pathsOf = (count: number) => range(count).map((n) => `/dir/${n}`);
 const outcomes = (calls) =>
   Promise.all(
@@ -72,11 +73,49 @@ describe('writes in batches', () => {
     assert.deepEqual(await versions(['/dir/new', '/dir/2']), [0, undefined]);
   });
 
+  it('sends new nodes with their parents in a few requests', async () => {
+    const sent = await sentBy(() =>
+      plant(
+        range(8).map((n) => `/new/${n}/node`),
+        state,
+      ),
+    );
+    assert.deepEqual([sent.transaction, sent.setData, sent.create], [2, undefined, undefined]);
+    assert.equal((await other.getChildren('/new')).length, 8);
+  });
+
+  it('lets alternating writes and reads share a batch', async () => {
+    const pair = (path) => Promise.all([state.setData(path, path), state.getData(path)]);
+    const sent = await sentBy(async () => {
+      const pairs = await Promise.all(paths.map(pair));
+      assert.deepEqual(
+        pairs.map(([, data]) => text(data)),
+        paths,
+      );
+    });
+    assert.deepEqual([sent.transaction, sent.setData], [1, undefined]);
+  });
+
+  it('has a batch assert that the nodes of failing creates exist', async () => {
+    const mixed = paths.flatMap((path) => [path, `${path}-new`]);
+    const { transaction, create } = await sentBy(async () => {
+      const ended = await outcomes(mixed.map((path) => state.create(path)));
+      assert.deepEqual(
+        ended,
+        paths.flatMap(() => ['NODE_EXISTS', 'ok']),
+      );
+    });
+    assert.deepEqual([transaction, create], [2, undefined]);
+  });
+
   it('sends a lone write as it is', async () => {
     assert.deepEqual(await sentBy(() => state.setData('/dir/0', 'a')), { setData: 1 });
   });
 
-  for (const options of [{ mode: 'ephemeral', protected: true }, { protected: true }]) {
+  for (const options of [
+    { mode: 'ephemeral', protected: true },
+    { mode: 'ephemeral', sequential: true },
+  ]) {
     it(`gives each create with ${JSON.stringify(options)} a zxid of its own`, async () => {
       const made = await Promise.all(paths.map((path) => state.create(`${path}-`, '', options)));
       const nodes = await Promise.all(made.map((path) => state.getNode(path)));
@@ -111,7 +150,6 @@ describe('writes in batches', () => {
       ]);
       await assert.rejects(calls[1], (error) => error.path === '/dir/1' && !('index' in error));
       assert.deepEqual(await versions(pathsOf(4)), [1, 0, 0, 1]);
-      assert.equal((await proxy.stats()).requests.transaction, 1);
     });
 
     it('sends none more than twice, and stops batching while refusals go on', async () => {
@@ -309,9 +347,10 @@ describe('writes in batches', () => {
     };
     await outcomes([state.setData('/dir/0', 'a'), doomed()]);
     const [batch, ...repeats] = answers;
+    // The second is the look at the nodes of the batch that was refused.
     assert.deepEqual(
       answers.map(({ byQuorum }) => byQuorum),
-      [true, true, true],
+      [true, false, true, true],
     );
     assert.ok(repeats.every(({ sentAt, at }) => batch.at <= sentAt && sentAt <= at));
   });

@@ -1,24 +1,24 @@
-import type { Client } from './client.js';
-import type { Connection } from './driver/connection.js';
-import { unimplemented } from './driver/refusals.js';
-import type { ReadOptions } from './options.js';
-import type { Identity } from './protocol/acl.js';
-import type { Listing, ZNode } from './protocol/node.js';
-import type { NodeAcl } from './protocol/operations.js';
-import { normalizePath } from './protocol/paths.js';
-import { writeThroughQuorum } from './session/probes.js';
-import { requireWireDriver } from './settings.js';
-import { checkFlag, checkOptions } from './support/checks.js';
-import type { WaitOptions } from './support/waiting.js';
-import type { Arm, CallbackRegistry } from './watches/callback-registry.js';
-import { lookUp, orHidden } from './writes/lookup.js';
+import type { Client } from '../client.js';
+import type { Connection } from '../driver/connection.js';
+import { unimplemented } from '../driver/refusals.js';
+import type { ReadOptions } from '../options.js';
+import type { Identity } from '../protocol/acl.js';
+import type { Listing, ZNode } from '../protocol/node.js';
+import type { NodeAcl } from '../protocol/operations.js';
+import { normalizePath } from '../protocol/paths.js';
+import { writeThroughQuorum } from '../session/probes.js';
+import { requireWireDriver } from '../settings.js';
+import { checkFlag, checkOptions } from '../support/checks.js';
+import type { WaitOptions } from '../support/waiting.js';
+import type { Arm, CallbackRegistry } from '../watches/callback-registry.js';
+import { lookUp, orHidden } from '../writes/lookup.js';
 
 const NO_OPTIONS: ReadOptions = {};
 
 /** `arm` is given if the read is to leave a watch. */
 type Read<T> = (connection: Connection, path: string, arm: Arm | undefined) => Promise<T>;
 
-/** Every read of the client. One with `watch` arms the registered callbacks. */
+/** Every read of the client. Each follows the writes that were called before it. One with `watch` arms the registered callbacks. */
 export class Reads {
   constructor(
     private readonly client: Client,
@@ -96,8 +96,11 @@ export class Reads {
       const path = normalizePath(rawPath);
       const watch = checkFlag('watch', checkOptions(options, ['watch', 'signal']).watch);
       const arm = watch ? this.callbacks.prepare() : undefined;
-      return this.client.call(operation, path, options, (call) =>
-        call.read((connection) => read(connection, path, arm)),
+      return this.client.call(
+        operation,
+        path,
+        { signal: options.signal, isOrdered: true },
+        (call) => call.read((connection) => read(connection, path, arm)),
       );
     } catch (error) {
       return Promise.reject(error);

@@ -1,13 +1,8 @@
 import type { Client } from '../client.js';
-import {
-  InvalidOptionError,
-  NoAuthError,
-  NodeExistsError,
-  NoNodeError,
-  OutcomeUnknownError,
-} from '../errors.js';
+import { InvalidOptionError, NodeExistsError, NoNodeError } from '../errors.js';
 import type { KeepOptions } from '../kept/kept-node.js';
 import { KeptNodes } from '../kept/kept-nodes.js';
+import { commitOnKeptNodes, type TransactionStep } from '../kept/kept-transaction.js';
 import { onSessionOf } from '../kept/own-node.js';
 import {
   checkVersion,
@@ -19,8 +14,8 @@ import {
   type WriteOptions,
 } from '../options.js';
 import { type Acl, checkAcl } from '../protocol/acl.js';
-import { ANY_VERSION, type Data, NO_DATA, type Stat } from '../protocol/node.js';
-import type { Step } from '../protocol/operations.js';
+import { type Data, NO_DATA, type Stat } from '../protocol/node.js';
+import type { Created, Results } from '../protocol/operations.js';
 import {
   baseName,
   childPath,
@@ -35,15 +30,15 @@ import { requireWireDriver } from '../settings.js';
 import { checkFlag, checkOptions } from '../support/checks.js';
 import type { Cancellation } from '../support/lifetime.js';
 import { abortable, isPromiseLike, type WaitOptions } from '../support/waiting.js';
-import { checkTransactionSize } from './commit.js';
-import { createNode, statAtBirth } from './create.js';
-import { deleteTree } from './delete.js';
-import { directory, ensurePath, isPresent } from './parents.js';
-import { commitTransaction } from './transaction.js';
+import { createNode, makeDirectory, statAtBirth } from '../writes/create.js';
+import { deleteTree } from '../writes/delete.js';
+import { checkTransactionSize } from '../writes/request-size.js';
+import { commitTransaction } from '../writes/transaction.js';
+import { deleteAndRaiseParent, deleteNode, setAcl } from '../writes/versioned.js';
+import { type NewData, overwrite, overwriteOrCreate } from '../writes/set-data.js';
+import { type Conditions, WriteChecks } from '../writes/write-checks.js';
 import { type Rewriter, Update } from './update.js';
-import { deleteIfVersion, setAclIfVersion } from './versioned.js';
-import { overwrite, tryOverwrite, upsert } from './write.js';
-import { type Conditions, WriteChecks } from './write-checks.js';
+import { UpdateGroups } from './update-group.js';
 
 /** What recipes may add to a write's public options. */
 export interface WriteExtras {
@@ -51,21 +46,29 @@ export interface WriteExtras {
   readonly until?: Cancellation;
   /** Makes the node an ephemeral one that is kept. */
   readonly keep?: KeepOptions;
+  /** With `false`, a `setData` that creates spares the read that some servers need for its `Stat`. */
+  readonly needsStat?: boolean;
+  /** For `setData`: see `NewData`. */
+  readonly mustBeOwnWrite?: boolean;
+  /** For `update`: see `UpdatePlan`. */
+  readonly checksParent?: boolean;
+  readonly mayShare?: boolean;
 }
 
 const NO_EXTRAS: WriteExtras = {};
 
-/** Every write of the client. Each is checked, and ordered among the writes to its path. */
+/** Every write of the client. Each is checked, and then joins the pipeline or writes a kept node. */
 export class Writes {
   readonly kept: KeptNodes;
   readonly #client: Client;
   readonly #checks: WriteChecks;
-  #sequentialCreates = 0;
+  readonly #updates: UpdateGroups;
 
   constructor(client: Client) {
     this.#client = client;
     this.kept = new KeptNodes(client);
     this.#checks = new WriteChecks(client);
+    this.#updates = new UpdateGroups(client, this.kept);
   }
 
   async create(path: string, data: Data, options: CreateOptions): Promise<string> {
@@ -80,33 +83,31 @@ export class Writes {
       };
       this.#checks.bytes(node.path, node.data, conditions);
     }
-    const create = async (call: Call): Promise<string> => {
+    const client = this.#client;
+    const create = (call: Call): Promise<Created> => {
       const { path } = node;
-      if (!node.sequential && this.kept.get(path)) {
-        throw new NodeExistsError(`The node already exists, and is kept: ${path}`, { path });
+      if (node.sequential || !this.kept.get(path)) {
+        return createNode(client, call, { isUnique, ...node });
       }
-      return (await createNode(this.#client, call, { isUnique, ...node })).path;
+      const message = `The node already exists, and is kept: ${path}`;
+      return Promise.reject(new NodeExistsError(message, { path }));
     };
-    return this.#client.call('create', node.path, callOptions(options, conditions), (call) =>
-      this.#client.order.enqueue(this.#laneOf(node), () => create(call)),
+    const created = await client.write(
+      'create',
+      node.path,
+      callOptions(options, conditions),
+      (call) => this.#inOrder(node.path, () => create(call)),
     );
+    return created.path;
   }
 
   async mkdirs(path: string, options: FenceOptions): Promise<void> {
     const client = this.#client;
     path = normalizePath(path);
     const conditions = this.#checks.conditions(checkOptions(options, ['fence', 'signal']), path);
-    await client.call('mkdirs', path, callOptions(options, conditions), (call) =>
-      client.order.enqueue(path, async () => {
-        while (!this.kept.get(path) && !(await isPresent(call, path))) {
-          if (!conditions.checks) return ensurePath(client, call, path, {}, true);
-          try {
-            return void (await createNode(client, call, directory(client, path)));
-          } catch (error) {
-            const isUnsettled = error instanceof OutcomeUnknownError && !error.cause;
-            if (!(isUnsettled || error instanceof NodeExistsError)) throw error;
-          }
-        }
+    await client.write('mkdirs', path, callOptions(options, conditions), (call) =>
+      this.#inOrder(path, async () => {
+        if (!this.kept.get(path)) await makeDirectory(client, call, path);
       }),
     );
   }
@@ -116,7 +117,7 @@ export class Writes {
     path: string,
     data: Data | PromiseLike<Data>,
     options: SetDataOptions,
-    { until, keep }: WriteExtras = NO_EXTRAS,
+    { until, keep, needsStat = true, mustBeOwnWrite }: WriteExtras = NO_EXTRAS,
   ): Promise<Stat | undefined> {
     const client = this.#client;
     // It is awaited only after earlier writes, or never, and must not be an unhandled rejection.
@@ -126,51 +127,44 @@ export class Writes {
     const version = checkVersion(options.version);
     const mustExist = options.version !== undefined;
     const conditions = this.#conditions(options, path, keep);
-    const { acl, checks } = conditions;
+    const { acl } = conditions;
     const toBytes = (given: Data): Buffer => this.#checks.bytes(path, given, conditions);
     const bytes = isPromiseLike(data) ? undefined : toBytes(data);
-    const write = async (call: Call): Promise<Stat | undefined> => {
-      const ready = bytes ?? toBytes(await abortable(data as PromiseLike<Data>, call));
-      if (!keep?.checks) this.kept.refuseFence(call, path);
-      if (mustExist) return this.#setIfVersion(call, ready, version, acl);
-      if (!keep && !this.kept.get(path)) return upsert(client, call, ready, acl);
-      for (;;) {
-        const written = await this.kept.put(call, { data: ready, acl, keep });
-        const stat = written ? written.stat : undefined;
-        const ownStat = keep ? stat : (stat ?? (await statAtBirth(call, path, ready.length)));
-        if (keep ?? ownStat) return ownStat;
+    const write = (call: Call, ready: Buffer): Promise<Stat | undefined> => {
+      const value = { data: ready, acl, mustBeOwnWrite };
+      if (keep ?? this.kept.get(path)) {
+        return this.#setKept(call, value, mustExist ? version : undefined, keep);
       }
+      if (mustExist) return overwrite(client, call, value, version);
+      return overwriteOrCreate(client, call, value, needsStat);
     };
-    const isPlain = bytes && !mustExist && !acl && !checks && !keep;
     const operation = keep ? 'setEphemeralNode' : 'setData';
-    return client.call(operation, path, callOptions(options, conditions, until), (call) =>
-      isPlain && !this.kept.get(path)
-        ? client.order.overwrite(
-            path,
-            () => tryOverwrite(client, call, bytes),
-            () => write(call) as Promise<Stat>,
-          )
-        : this.kept.trackPending(
-            path,
-            keep,
-            client.order.enqueue(path, () => write(call)),
-          ),
-    );
+    return client.write(operation, path, callOptions(options, conditions, until), (call) => {
+      if (bytes && !keep) return this.#inOrder(path, () => write(call, bytes));
+      const writing = client.reservations.enqueue(path, async () =>
+        write(call, bytes ?? toBytes(await abortable(data as PromiseLike<Data>, call))),
+      );
+      return this.kept.trackPending(path, keep, writing);
+    });
   }
 
   async update(
     path: string,
     rewrite: Rewriter,
     options: WriteOptions,
-    { until, keep }: WriteExtras = NO_EXTRAS,
+    { until, keep, checksParent, mayShare }: WriteExtras = NO_EXTRAS,
   ): Promise<Buffer | undefined> {
     path = normalizePath(path);
     checkOptions(options, ['acl', 'fence', 'signal']);
     const conditions = this.#conditions(options, path, keep);
     const toBytes = (data: Data): Buffer => this.#checks.bytes(path, data, conditions);
-    const plan = { rewrite, toBytes, acl: conditions.acl, keep };
-    return this.#client.call('update', path, callOptions(options, conditions, until), (call) =>
-      this.kept.trackPending(path, keep, new Update(this.#client, this.kept, call, plan).run()),
+    const plan = { rewrite, toBytes, acl: conditions.acl, keep, checksParent, mayShare };
+    return this.#client.write('update', path, callOptions(options, conditions, until), (call) =>
+      this.kept.trackPending(
+        path,
+        keep,
+        this.#updates.run(new Update(this.#client, this.kept, call, plan)),
+      ),
     );
   }
 
@@ -191,31 +185,24 @@ export class Writes {
     const mustExist = options.version !== undefined;
     const recursive = checkFlag('recursive', options.recursive);
     const conditions = this.#checks.conditions(options, path);
-    const removeOne = async (call: Call): Promise<void> => {
-      const removeAlone = (): Promise<void> => deleteIfVersion(call, path, version, { mustExist });
-      if (!raisesParent || client.settings.driver.isLimited) return removeAlone();
-      const parent = parentPath(path);
-      const raise = { type: 'setData', path: parent, data: NO_DATA, version: ANY_VERSION } as const;
-      await deleteIfVersion(call, path, version, { mustExist, after: [raise] }).catch(
-        (error: unknown) => {
-          if (!(error instanceof NoAuthError && error.path === parent)) throw error;
-          return removeAlone();
-        },
-      );
+    const send = (call: Call): Promise<void> => {
+      if (recursive) return deleteTree(client, call, version, mustExist);
+      const remove =
+        raisesParent && !client.settings.driver.isLimited ? deleteAndRaiseParent : deleteNode;
+      return remove(client, call, path, { version, mustExist });
     };
-    const remove = async (call: Call): Promise<void> => {
+    const removeKept = async (call: Call): Promise<void> => {
       kept.refuseFence(call, path);
-      const send = (): Promise<void> =>
-        recursive ? deleteTree(client, call, version, mustExist) : removeOne(call);
-      await (mustExist ? this.#onRestored(call, send) : send());
+      await (mustExist ? this.#onRestored(call, () => send(call)) : send(call));
       kept.forget(path, recursive);
       client.ephemerals.forget(path, recursive);
     };
-    await client.call('deleteNode', path, callOptions(options, conditions, until), (call) => {
+    await client.write('deleteNode', path, callOptions(options, conditions, until), (call) => {
+      if (!recursive && this.#isFree(path)) return send(call);
       const inOrder = (): Promise<void> =>
         recursive
-          ? client.order.enqueueSubtree(path, () => remove(call))
-          : client.order.enqueue(path, () => remove(call));
+          ? client.reservations.enqueueSubtree(path, () => removeKept(call))
+          : this.#inOrder(path, () => (kept.get(path) ? removeKept(call) : send(call)));
       return mustExist ? inOrder() : kept.removing(path, recursive, inOrder);
     });
   }
@@ -226,11 +213,11 @@ export class Writes {
     const version = checkVersion(checkOptions(options, ['version', 'signal']).version);
     const entries = checkAcl(acl, client.settings.hasIdentity);
     this.#checks.bytes(path, NO_DATA, { acl: entries, checks: undefined });
-    await client.call('setAcl', path, options, (call) =>
-      client.order.enqueue(path, async () => {
+    await client.write('setAcl', path, options, (call) =>
+      this.#inOrder(path, async () => {
         const kept = this.kept.get(path);
         if (kept) requireWireDriver(client.settings, 'Restoring a kept node with its ACL', path);
-        await this.#onRestored(call, () => setAclIfVersion(call, path, entries, version));
+        await this.#onRestored(call, () => setAcl(client, call, path, entries, version));
         if (kept) kept.acl = entries;
       }),
     );
@@ -248,21 +235,34 @@ export class Writes {
     const client = this.#client;
     requireWireDriver(client.settings, 'A transaction');
     const conditions = this.#checks.conditions(checkOptions(options, ['fence', 'signal']), '/');
-    const steps = this.#checks
-      .steps(operations)
-      .map((step, index) => ({ ...step, keep: keepOf?.(index) }));
-    const path = steps[0]?.path ?? '/';
-    checkTransactionSize(client, [...(conditions.checks ?? []), ...steps], path);
-    const lanes = steps.map((step) => this.#laneOf(step));
-    const results = await client.call(
+    const steps: TransactionStep[] = this.#checks.steps(operations).map((step, index) => {
+      const keep = keepOf?.(index);
+      return keep ? { ...step, keep, containerParents: Number(keep.containerParent ?? 0) } : step;
+    });
+    const paths = steps.map((step) => step.path);
+    const [path = '/'] = paths;
+    checkTransactionSize(client.settings, [...(conditions.checks ?? []), ...steps], path);
+    const { kept } = this;
+    const commit = (call: Call): Promise<Results['multi']> => {
+      const onKeptNodes = (): Promise<Results['multi']> =>
+        commitOnKeptNodes(client, kept, call, steps);
+      if (steps.some(({ keep }) => keep)) {
+        return steps.reduce(
+          (applying, { path, keep }) => kept.trackPending(path, keep, applying),
+          client.reservations.enqueue(paths, onKeptNodes),
+        );
+      }
+      return this.#inOrder(paths, () =>
+        paths.some((each) => kept.get(each))
+          ? onKeptNodes()
+          : commitTransaction(client, call, steps),
+      );
+    };
+    const results = await client.write(
       'transaction',
       path,
       callOptions(options, conditions, until),
-      (call) =>
-        steps.reduce(
-          (applying, { path, keep }) => this.kept.trackPending(path, keep, applying),
-          client.order.enqueue(lanes, () => commitTransaction(client, this.kept, call, steps)),
-        ),
+      commit,
     );
     return results.map((result) => {
       if (!result) return {};
@@ -270,10 +270,24 @@ export class Writes {
     });
   }
 
-  /** Sequential creates wait for a recursive delete above them, but not for each other. */
-  #laneOf(step: Step): string {
-    const isSequential = step.type === 'create' && step.sequential;
-    return isSequential ? `${step.path}\0${this.#sequentialCreates++}` : step.path;
+  /** Whether a write to the path is a simple one, and need not wait for a compound one. */
+  #isFree(path: string): boolean {
+    return !this.#client.reservations.isBusy(path) && !this.kept.get(path);
+  }
+
+  /**
+   * Starts a write once the compound writes to its paths have ended. `write` must join the pipeline
+   * before it returns, unless a path is kept: it is then compound itself, and reserves its paths.
+   */
+  #inOrder<T>(pathOrPaths: string | readonly string[], write: () => Promise<T>): Promise<T> {
+    const paths = typeof pathOrPaths === 'string' ? [pathOrPaths] : pathOrPaths;
+    if (paths.every((path) => this.#isFree(path))) return write();
+    return this.#client.reservations.enqueue(paths, (unblock) => {
+      const isSimple = !paths.some((path) => this.kept.get(path));
+      const writing = write();
+      if (isSimple) unblock();
+      return writing;
+    });
   }
 
   #conditions(options: WriteOptions, path: string, keep: KeepOptions | undefined): Conditions {
@@ -283,17 +297,30 @@ export class Writes {
     throw new InvalidOptionError(`${path} is a kept node, which takes no fence`, { path });
   }
 
-  async #setIfVersion(
+  /** Writes a node that is kept, or that `keep` says to keep from now on. */
+  async #setKept(
     call: Call,
-    data: Buffer,
-    version: number,
-    acl: Acl | undefined,
-  ): Promise<Stat> {
-    const stat = await this.#onRestored(call, () => overwrite(call, data, version, acl));
-    const kept = this.kept.get(call.path);
-    kept?.remember(data, { stat });
-    if (kept && acl) kept.acl = acl;
-    return stat;
+    { data, acl }: NewData,
+    version: number | undefined,
+    keep: KeepOptions | undefined,
+  ): Promise<Stat | undefined> {
+    const { path } = call;
+    if (!keep?.checks) this.kept.refuseFence(call, path);
+    if (version !== undefined) {
+      const stat = await this.#onRestored(call, () =>
+        overwrite(this.#client, call, { data, acl }, version),
+      );
+      const kept = this.kept.get(path);
+      kept?.remember(data, { stat });
+      if (kept && acl) kept.acl = acl;
+      return stat;
+    }
+    for (;;) {
+      const written = await this.kept.put(call, { data, acl, keep });
+      const stat = written ? written.stat : undefined;
+      const ownStat = keep ? stat : (stat ?? (await statAtBirth(call, path, data.length)));
+      if (keep ?? ownStat) return ownStat;
+    }
   }
 
   /** Runs a write that needs the node to exist. A kept node that is missing is restored first. */

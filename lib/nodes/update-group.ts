@@ -1,0 +1,175 @@
+import type { Client } from '../client.js';
+import { BadVersionError, NoNodeError } from '../errors.js';
+import type { KeptNodes } from '../kept/kept-nodes.js';
+import type { Stat, ZNode } from '../protocol/node.js';
+import type { SetData } from '../protocol/operations.js';
+import { isPromiseLike } from '../support/waiting.js';
+import { withIndex } from '../writes/commit.js';
+import { unknownOutcome } from '../writes/lost-write.js';
+import { bytesOf } from '../writes/request-size.js';
+import { commitTransaction } from '../writes/transaction.js';
+import { nodeReplaced, type Update } from './update.js';
+
+const MAX_SHARING = 256;
+
+type Result = Buffer | undefined;
+
+interface Member {
+  readonly update: Update;
+  readonly resolve: (result: Result | Promise<Result>) => void;
+  readonly reject: (reason: unknown) => void;
+  /** Its callback has returned a promise, or its share of a request has failed. */
+  goesAlone: boolean;
+}
+
+/** What a member's callback has come to. It is told so only once the data that it saw is stored. */
+type Outcome = { readonly result: Buffer } | { readonly error: unknown };
+
+/**
+ * Consecutive updates of one node that wait for their turn. They share one read, each callback gets
+ * the result of the one before, and one transaction writes each result under a version of its own.
+ */
+class UpdateGroup {
+  readonly #members: Member[] = [];
+  /** The index of the first member that has not had its turn. */
+  #next = 0;
+
+  constructor(
+    private readonly client: Client,
+    private readonly kept: KeptNodes,
+    private readonly path: string,
+  ) {}
+
+  /** The call must have no signal and no fence, as it is sent under those of another. */
+  add(update: Update): Promise<Result> {
+    update.expectContention();
+    return new Promise((resolve, reject) => {
+      this.#members.push({ update, resolve, reject, goesAlone: false });
+    });
+  }
+
+  /** Call it with the path reserved, and add no member after that. It never rejects. */
+  async run(): Promise<void> {
+    for (let first; (first = this.#members[this.#next]);) {
+      const node = first.goesAlone ? undefined : await this.#read(first);
+      if (node) await this.#share(first, node);
+      else await this.#runAlone(first);
+    }
+  }
+
+  /** `undefined` unless there is a plain node to share. The first then meets any error by itself. */
+  async #read({ update: { call } }: Member): Promise<ZNode | undefined> {
+    if (this.#next === this.#members.length - 1 || this.kept.get(this.path)) return undefined;
+    return call.read((connection) => connection.get(this.path)).catch(() => undefined);
+  }
+
+  /** Resolves when the update has ended, or lets later writes pass. */
+  #runAlone({ update, resolve }: Member): Promise<void> {
+    this.#next++;
+    return new Promise((unblock) => {
+      resolve(update.run((write) => write(unblock).finally(unblock)));
+    });
+  }
+
+  async #share(first: Member, node: ZNode): Promise<void> {
+    const { path } = this;
+    const { steps, outcomes } = this.#compute(node);
+    const members = this.#members.slice(this.#next, this.#next + outcomes.length);
+    const others = members.slice(1).map(({ update }) => update.call);
+    const { call } = first.update;
+    let settle = (member: Member, index: number): void => {
+      const outcome = outcomes[index] as Outcome;
+      if ('result' in outcome) member.resolve(outcome.result);
+      else member.reject(outcome.error);
+    };
+    if (steps.length > 0) {
+      for (const other of others) other.beginWrite();
+      try {
+        const [written] = await commitTransaction(this.client, call, steps);
+        for (const other of others) other.endWrite();
+        const isReplaced = (written as Stat).czxid !== node.stat.czxid;
+        if (isReplaced) settle = ({ reject }) => reject(nodeReplaced(path));
+      } catch (error) {
+        for (const other of others) other.endWrite(call.hasPerhapsWritten ? undefined : error);
+        if (!call.hasPerhapsWritten) return this.#prepareRetry(members, error);
+        first.reject(withIndex(error, undefined));
+        settle = ({ reject }) => reject(unknownOutcome(path, []));
+      }
+    }
+    this.#next += members.length;
+    members.forEach(settle);
+  }
+
+  #prepareRetry(members: Member[], error: unknown): void {
+    const isConflict = error instanceof BadVersionError || error instanceof NoNodeError;
+    for (const member of members) {
+      if (isConflict) member.update.recordConflict();
+      else member.goesAlone = true;
+    }
+  }
+
+  /** Runs the callbacks of as many members as one request has room for. */
+  #compute({ data, stat }: ZNode): { steps: SetData[]; outcomes: Outcome[] } {
+    const { path, client } = this;
+    const steps: SetData[] = [];
+    const outcomes: Outcome[] = [];
+    let room = client.pipeline.maxBatchBytes;
+    for (const member of this.#members.slice(this.#next, this.#next + MAX_SHARING)) {
+      const { call, plan } = member.update;
+      if (member.goesAlone) break;
+      try {
+        call.throwIfOver();
+        const next = plan.rewrite(Buffer.from(data), () => {});
+        if (isPromiseLike(next)) {
+          // Its result may rest on data that is never stored, so it runs again by itself.
+          next.then(undefined, () => {});
+          member.goesAlone = true;
+          break;
+        }
+        if (next !== undefined) {
+          const version = (stat.version + steps.length) | 0;
+          const step = { type: 'setData', path, data: plan.toBytes(next), version } as const;
+          room -= bytesOf(client.settings, [step]);
+          member.goesAlone = room < 0 && steps.length === 0;
+          if (room < 0) break;
+          steps.push(step);
+          ({ data } = step);
+        }
+        outcomes.push({ result: Buffer.from(data) });
+      } catch (error) {
+        outcomes.push({ error });
+      }
+    }
+    return { steps, outcomes };
+  }
+}
+
+/** Starts updates, and gathers those that would wait for each other. */
+export class UpdateGroups {
+  /** By path, the group that has yet to start, and its reservation. */
+  readonly #waiting = new Map<string, { group: UpdateGroup; reservation: unknown }>();
+
+  constructor(
+    private readonly client: Client,
+    private readonly kept: KeptNodes,
+  ) {}
+
+  run(update: Update): Promise<Result> {
+    const { reservations, settings } = this.client;
+    const { path, signal, until, checks } = update.call.plan;
+    const { mayShare, acl } = update.plan;
+    const isPlain = mayShare && !acl && !signal && !until && !checks && !settings.driver.isLimited;
+    if (!isPlain || !reservations.isBusy(path)) return update.run();
+    const waiting = this.#waiting.get(path);
+    if (waiting && waiting.reservation === reservations.latestOf(path))
+      return waiting.group.add(update);
+    const group = new UpdateGroup(this.client, this.kept, path);
+    const result = group.add(update);
+    void reservations.enqueue(path, () => {
+      if (this.#waiting.get(path)?.group === group) this.#waiting.delete(path);
+      return group.run();
+    });
+    this.#waiting.set(path, { group, reservation: reservations.latestOf(path) });
+    return result;
+  }
+}

@@ -1,0 +1,216 @@
+import type { Client } from '../client.js';
+import type { Connection } from '../driver/connection.js';
+import {
+  BadVersionError,
+  ContentionError,
+  NoAuthError,
+  NodeExistsError,
+  NodeReplacedError,
+  NoNodeError,
+} from '../errors.js';
+import type { KeepOptions } from '../kept/kept-node.js';
+import type { KeptNodes } from '../kept/kept-nodes.js';
+import type { Ownership } from '../kept/own-node.js';
+import type { Acl } from '../protocol/acl.js';
+import type { Data, ZNode } from '../protocol/node.js';
+import { parentPath } from '../protocol/paths.js';
+import type { Call } from '../session/call.js';
+import { ignoring } from '../support/catching.js';
+import { abortable, isPromiseLike } from '../support/waiting.js';
+import { createNode } from '../writes/create.js';
+import { HIDDEN, lookUp } from '../writes/lookup.js';
+import type { ReservedWrite } from '../writes/path-reservations.js';
+import { overwrite } from '../writes/set-data.js';
+
+/** Returns the new data, or `undefined` to write nothing. */
+export type Updater<Result extends Data | undefined = Data> = (
+  old: Buffer | undefined,
+) => Result | Promise<Result>;
+
+/**
+ * As an updater, but later writes to the path wait for it even if it returns a promise. It must call
+ * `unblock` before it awaits anything that might itself write to the path.
+ */
+export type Rewriter = (
+  old: Buffer | undefined,
+  unblock: () => void,
+) => Data | undefined | PromiseLike<Data | undefined>;
+
+export interface UpdatePlan {
+  readonly rewrite: Rewriter;
+  /** Checks the new data, and copies it. */
+  readonly toBytes: (data: Data) => Buffer;
+  readonly acl: Acl | undefined;
+  readonly keep: KeepOptions | undefined;
+  /**
+   * Every delete in this directory raises the parent's data version. Checking that shows whether the
+   * node was deleted and made again, which its own version cannot.
+   */
+  readonly checksParent: boolean | undefined;
+  /** Whether `rewrite` is likely to return no promise, so that it can share a request with others. */
+  readonly mayShare: boolean | undefined;
+}
+
+interface Snapshot {
+  readonly data: Buffer | undefined;
+  readonly node: ZNode | undefined;
+  /** As it was before the node was read, if it is to be checked and may be read. */
+  readonly parent?: ZNode;
+  /** Of the kept node, if the path is kept. */
+  readonly revision: symbol | undefined;
+}
+
+const CONFLICT = Symbol('conflict');
+
+type Attempt = Buffer | undefined | typeof CONFLICT;
+
+export function nodeReplaced(path: string): NodeReplacedError {
+  return new NodeReplacedError(
+    `${path} was deleted and made again during an update, and the update's write has landed on ` +
+      'the new node, in place of its data',
+    { path },
+  );
+}
+
+/** Reads, computes and writes against what was read, until no other write comes between. */
+export class Update {
+  #conflicts = 0;
+  #blocksLaterWrites = true;
+
+  constructor(
+    private readonly client: Client,
+    private readonly kept: KeptNodes,
+    readonly call: Call,
+    readonly plan: UpdatePlan,
+  ) {}
+
+  /**
+   * Resolves with what it wrote, or with what it read if it was told to write nothing. `reserve` is for
+   * a caller that has reserved the path already.
+   */
+  async run(
+    reserve?: (write: ReservedWrite<Attempt>) => Promise<Attempt>,
+  ): Promise<Buffer | undefined> {
+    const { reservations } = this.client;
+    const { path } = this.call;
+    if (reservations.isBusy(path)) this.expectContention();
+    reserve ??= (write) => reservations.enqueue(path, write);
+    let outcome = await reserve(async (release) => {
+      const unblock = (): void => {
+        this.#blocksLaterWrites = false;
+        release();
+      };
+      let result;
+      do result = await this.#attempt(unblock);
+      while (result === CONFLICT && this.#blocksLaterWrites);
+      return result;
+    });
+    if (outcome !== CONFLICT) return outcome;
+    // Updates that ran side by side retry one at a time, or n of them would need n² tries.
+    return reservations.enqueue(`starting over ${path}`, async () => {
+      while (outcome === CONFLICT) outcome = await this.#attempt(() => {});
+      return outcome;
+    });
+  }
+
+  async #attempt(unblock: () => void): Promise<Attempt> {
+    const { client, call, plan } = this;
+    const old = await this.#read();
+    const result = plan.rewrite(old.data && Buffer.from(old.data), unblock);
+    const next = isPromiseLike(result) ? await abortable(result, call, client.closing) : result;
+    if (next === undefined) return old.data && Buffer.from(old.data);
+    const data = plan.toBytes(next);
+    const write = (): Promise<unknown> => this.#write(old, data);
+    if (await (this.#blocksLaterWrites ? write() : client.reservations.enqueue(call.path, write))) {
+      return Buffer.from(data);
+    }
+    this.recordConflict();
+    return CONFLICT;
+  }
+
+  /** While a kept node waits to be restored, its data is what this client remembers. */
+  async #read(): Promise<Snapshot> {
+    const { call } = this;
+    this.kept.refuseFence(call, call.path);
+    const revision = this.kept.get(call.path)?.revision;
+    const checksParent = this.plan.checksParent && !this.client.settings.driver.isLimited;
+    return call.read(async (connection) => {
+      const parentRead =
+        checksParent && connection.get(parentPath(call.path)).catch(ignoring(NoAuthError));
+      const [parent, node] = await Promise.all([
+        parentRead || undefined,
+        connection.get(call.path),
+      ]);
+      const kept = this.kept.get(call.path);
+      if (!kept || node?.stat.ephemeralOwner === connection.sessionId) {
+        if (!node) await this.#noteChildLosses(connection);
+        return { data: node?.data, node, parent, revision };
+      }
+      const isGoneForGood = !node && kept.wasDeletedOn(connection.sessionId);
+      return { data: isGoneForGood ? undefined : kept.data, node: undefined, revision };
+    });
+  }
+
+  /** So that after a lost reply to a create, the parent can show that it has lost no child since. */
+  async #noteChildLosses(connection: Connection): Promise<void> {
+    const parent = parentPath(this.call.path);
+    const seen = await lookUp(connection, parent);
+    if (seen && seen !== HIDDEN) this.client.childLosses.note(parent, seen);
+  }
+
+  /** Resolves with something falsy after a conflict. */
+  async #write({ node, parent, revision }: Snapshot, data: Buffer): Promise<unknown> {
+    const { client, call, kept } = this;
+    const { acl, keep } = this.plan;
+    const { path } = call;
+    if (kept.get(path)?.revision !== revision) return false;
+    if (keep ?? kept.get(path)) {
+      const isCurrent = ({ seen, isOurs }: Ownership): boolean =>
+        !isOurs || !node || seen === HIDDEN || seen?.mzxid === node.stat.mzxid;
+      return kept.put(call, { data, acl, keep, isCurrent });
+    }
+    if (node) return this.#overwrite(node, parent, data);
+    client.ephemerals.refuseIfLost(path);
+    const created = { path, data, mode: 'persistent', acl: acl ?? client.settings.acl } as const;
+    return createNode(client, call, created).catch(ignoring(NoNodeError, NodeExistsError));
+  }
+
+  /** Resolves false after a conflict. */
+  async #overwrite(node: ZNode, parent: ZNode | undefined, data: Buffer): Promise<boolean> {
+    const { client, call, plan } = this;
+    const { path } = call;
+    const { version, czxid, mzxid } = node.stat;
+    const checks = parent && [
+      { type: 'check', path: parentPath(path), version: parent.stat.version } as const,
+    ];
+    let written;
+    try {
+      written = await overwrite(client, call, { data, acl: plan.acl }, version, checks);
+    } catch (error) {
+      if (!(error instanceof BadVersionError || error instanceof NoNodeError)) throw error;
+      if (error.path === path) return false;
+      // Some node of the directory was deleted. If this one is untouched, its new data still holds.
+      const now = await this.#read();
+      this.expectContention();
+      return now.node?.stat.mzxid === mzxid && this.#overwrite(node, now.parent, data);
+    }
+    if (written.czxid === czxid) return true;
+    throw nodeReplaced(path);
+  }
+
+  recordConflict(): void {
+    this.#conflicts++;
+    this.expectContention();
+  }
+
+  /** From now on, running out of time is put down to other writes. */
+  expectContention(): void {
+    const { path, timeoutMs } = this.call.plan;
+    this.call.overdue = () =>
+      new ContentionError(
+        `update ${path} met too much contention: for ${timeoutMs} ms other writes came first, ` +
+          `and it started over ${this.#conflicts} times`,
+        { path },
+      );
+  }
+}

@@ -1,0 +1,74 @@
+import { performance } from 'node:perf_hooks';
+import { UNIT_BYTES } from '../driver/flow-control.js';
+import { ConnectionError } from '../errors.js';
+import type { Settings } from '../settings.js';
+import type { Report } from '../support/error-stream.js';
+
+const MAX_WRITES = 256;
+/** Half of what a server takes by default. Beyond it the bytes set the pace, and not the requests. */
+const MAX_BYTES = 512 * 1024;
+/** A batch of this size is taken to fit any server's `jute.maxbuffer`. */
+const SAFE_BYTES = 8 * 1024;
+/** A step's result is at most this many times as large as the step is counted. */
+const REPLY_GROWTH = 2;
+const CAUTION_MS = 3_600_000;
+const REQUEST_HEADER_BYTES = 64;
+
+/** How large the next batch may be, from what became of the last ones. */
+export class BatchLimits {
+  readonly #settings: Settings;
+  readonly #report: Report;
+  #writes = MAX_WRITES;
+  readonly #bytes: number;
+  /** Until then, by `performance.now()`, no batch is larger than one that was answered. */
+  #cautiousUntil = 0;
+  #largestAnsweredBytes = SAFE_BYTES;
+
+  constructor(settings: Settings, report: Report) {
+    const { maxRequestBytes, maxReplyBytes } = settings;
+    this.#settings = settings;
+    this.#report = report;
+    this.#bytes =
+      Math.min(MAX_BYTES, maxRequestBytes, maxReplyBytes / REPLY_GROWTH) - REQUEST_HEADER_BYTES;
+  }
+
+  /** `window` is the flow control's, so that a heartbeat behind the batch is answered in time. */
+  maxWrites(window: number): number {
+    return Math.min(this.#writes, window);
+  }
+
+  maxBytes(window: number): number {
+    const known = performance.now() < this.#cautiousUntil ? this.#largestAnsweredBytes : Infinity;
+    return Math.min(this.#bytes, known, window * UNIT_BYTES);
+  }
+
+  recordSuccess(): void {
+    this.#writes = Math.min(2 * this.#writes, MAX_WRITES);
+  }
+
+  /** While writes keep failing for their own reasons, batching would only send the others again. */
+  recordFailure(writes: number): void {
+    this.#writes = Math.max(1, Math.min(this.#writes, writes) >> 1);
+  }
+
+  recordAnswer(bytes: number): void {
+    this.#largestAnsweredBytes = Math.max(this.#largestAnsweredBytes, bytes);
+  }
+
+  /**
+   * The server has hung up on a batch, and has not applied it. That is its only answer to a request
+   * above its `jute.maxbuffer`, so batches stay at a size that it is known to take. It may also have
+   * been a cut like any other, so only a second time makes that last.
+   */
+  recordHangUp(bytes: number): void {
+    if (bytes <= this.#largestAnsweredBytes) return;
+    this.#cautiousUntil = this.#cautiousUntil > 0 ? Infinity : performance.now() + CAUTION_MS;
+    this.#report(
+      new ConnectionError(
+        `The server hung up on a batch of writes of about ${bytes} bytes. They are sent again in ` +
+          "smaller batches. If the servers' jute.maxbuffer is below " +
+          `${this.#settings.maxRequestBytes}, pass it as maxRequestBytes`,
+      ),
+    );
+  }
+}

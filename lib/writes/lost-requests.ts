@@ -1,0 +1,97 @@
+import type { Client } from '../client.js';
+import type { Connection } from '../driver/connection.js';
+import type { NoVerdict } from '../driver/refusals.js';
+import type { Results } from '../protocol/operations.js';
+import type { LostWrite } from '../session/call.js';
+import type { Span } from './batch.js';
+import { examineLostRequest, recoverResults, unknownOutcome } from './lost-write.js';
+import type { AnyWriteStep } from './write.js';
+import type { WriteEntry, WriteQueue } from './write-queue.js';
+
+/** One call's part of a request. */
+export interface Member extends Span {
+  readonly entry: WriteEntry;
+}
+
+export interface SentRequest {
+  readonly steps: readonly AnyWriteStep[];
+  readonly members: readonly Member[];
+  readonly mark: LostWrite;
+  /** Absent if the server has applied or refused it. */
+  readonly loss?: NoVerdict;
+}
+
+/** Unless it was certainly not applied: for each member, its results if they can be recovered. */
+type Verdict = 'not applied' | (Results['multi'] | undefined)[];
+
+/**
+ * Settles a round of the pipeline in which requests were lost or throttled. A request goes again only
+ * if it was certainly not applied, and no later one of the round may have been. Resolves with whether
+ * any goes again.
+ */
+export async function settleLostRequests(
+  client: Client,
+  queue: WriteQueue,
+  requests: readonly SentRequest[],
+): Promise<boolean> {
+  let verdicts;
+  try {
+    verdicts = await judgeAll(client, requests);
+  } catch (error) {
+    for (const { members } of requests) for (const { entry } of members) queue.reject(entry, error);
+    return false;
+  }
+  const firstToRepeat = verdicts.findLastIndex((verdict) => verdict !== 'not applied') + 1;
+  const unfinished: unknown[] = [];
+  requests.forEach(({ members, loss }, index) => {
+    const verdict = verdicts[index] as Verdict;
+    if (!loss) return;
+    members.forEach(({ entry }, member) => {
+      const { call, write } = entry;
+      if (verdict !== 'not applied') {
+        const results = verdict[member];
+        if (results) unfinished.push(queue.finish(entry, results));
+        else queue.reject(entry, unknownOutcome(call.path, write.steps));
+        return;
+      }
+      call.forgetLostWrites();
+      if (index < firstToRepeat || ++entry.retries > call.plan.retry.retries) {
+        return queue.reject(entry, loss);
+      }
+      call.announceRetry(entry.retries);
+      entry.wasLookedAt = false;
+      // A write that is sent alone backs off while the server throttles it.
+      if (!loss.perhapsApplied && index === 0 && member === 0) entry.way = 'alone';
+      queue.markUnsent(entry);
+    });
+  });
+  await Promise.all(unfinished);
+  return firstToRepeat < requests.length;
+}
+
+/** It outlasts any outage. Each call meanwhile ends by its own time limit or signal. */
+async function judgeAll(client: Client, requests: readonly SentRequest[]): Promise<Verdict[]> {
+  const lost = requests.find(({ loss }) => loss?.perhapsApplied)?.loss;
+  if (!lost) return requests.map(({ loss }) => (loss ? 'not applied' : []));
+  if (client.settings.retry.retries === 0) throw lost;
+  return client.callThroughOutages('settle lost writes', '/', {}, (call) =>
+    call.read((connection) => Promise.all(requests.map((each) => judge(client, connection, each)))),
+  );
+}
+
+async function judge(
+  client: Client,
+  connection: Connection,
+  { steps, members, mark, loss }: SentRequest,
+): Promise<Verdict> {
+  if (!loss) return [];
+  if (!loss.perhapsApplied) return 'not applied';
+  const evidence = await examineLostRequest(client, connection, steps, mark, Infinity);
+  if (!evidence) return 'not applied';
+  return Promise.all(
+    members.map(({ own }) => {
+      const ownSteps = own.map((index) => steps[index] as AnyWriteStep);
+      return recoverResults(client, connection, ownSteps, evidence);
+    }),
+  );
+}

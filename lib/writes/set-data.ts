@@ -1,0 +1,123 @@
+import type { Client } from '../client.js';
+import { NodeExistsError, NoNodeError, OutcomeUnknownError } from '../errors.js';
+import type { Acl } from '../protocol/acl.js';
+import { ANY_VERSION, type Stat } from '../protocol/node.js';
+import type { Check, Created, Results } from '../protocol/operations.js';
+import type { Call } from '../session/call.js';
+import { createNode, statAtBirth } from './create.js';
+import { HIDDEN, lookUp } from './lookup.js';
+import { setAcl, settingData } from './versioned.js';
+import type { AnyWriteStep, CreateStep, Write } from './write.js';
+
+export interface NewData {
+  readonly data: Buffer;
+  /** Replaces the ACL of a node that exists. */
+  readonly acl: Acl | undefined;
+  /** After a lost reply, equal data does not count as this write, as the caller needs its time. */
+  readonly mustBeOwnWrite?: boolean;
+}
+
+function hasNoCondition(call: Call, { acl, mustBeOwnWrite }: NewData): boolean {
+  return !acl && !mustBeOwnWrite && !call.plan.checks;
+}
+
+/** Writes to a node that exists. A wrong version leaves its ACL alone too. */
+export function overwrite(
+  client: Client,
+  call: Call,
+  value: NewData,
+  version: number,
+  checks?: readonly Check[],
+): Promise<Stat> {
+  const { path } = call;
+  const { data, acl } = value;
+  const isVersioned = version !== ANY_VERSION;
+  const isUnconditional = !isVersioned && hasNoCondition(call, value);
+  const write = settingData(client, call, path, data, { version, isUnconditional, checks });
+  if (!acl) return client.pipeline.write(call, write);
+  const sendAlone = async (): Promise<Stat> => {
+    const seen = isVersioned && (await call.read((connection) => lookUp(connection, path)));
+    const applies = !seen || seen === HIDDEN || seen.version === version;
+    if (applies) await setAcl(client, call, path, acl, ANY_VERSION);
+    return write.sendAlone();
+  };
+  // No transaction can set an ACL.
+  const { steps, resultOf } = write;
+  return client.pipeline.write(call, { steps, isUnbatchable: true, sendAlone, resultOf });
+}
+
+/** Overwrites the node, or creates it. Without `needsStat`, a create may give no `Stat`. */
+export function overwriteOrCreate(
+  client: Client,
+  call: Call,
+  value: NewData,
+  needsStat: boolean,
+): Promise<Stat | undefined> {
+  return client.pipeline.write(call, new OverwriteOrCreate(client, call, value, needsStat));
+}
+
+class OverwriteOrCreate implements Write<Stat | undefined> {
+  readonly steps: readonly AnyWriteStep[];
+  readonly isUnbatchable: boolean;
+  #create: CreateStep | undefined;
+
+  constructor(
+    private readonly client: Client,
+    private readonly call: Call,
+    private readonly value: NewData,
+    private readonly needsStat: boolean,
+  ) {
+    const { data, acl } = value;
+    const isUnconditional = hasNoCondition(call, value);
+    this.steps = [
+      { type: 'setData', path: call.path, data, version: ANY_VERSION, isUnconditional },
+    ];
+    this.isUnbatchable = acl !== undefined;
+  }
+
+  /** None in place of an ephemeral node of this client: `sendAlone` refuses that. */
+  get ifMissing(): CreateStep | undefined {
+    return this.client.ephemerals.has(this.call.path) ? undefined : this.#createStep();
+  }
+
+  sendAlone(): Promise<Stat | undefined> {
+    const { client, call, value } = this;
+    return overwrite(client, call, value, ANY_VERSION).catch((error: unknown) => {
+      if (!(error instanceof NoNodeError)) throw error;
+      client.ephemerals.refuseIfLost(call.path);
+      return createNode(client, call, this.#createStep()).then(
+        (created) => this.#statOf(created),
+        (error: unknown) => {
+          if (!(error instanceof NodeExistsError)) throw error;
+          return this.sendAlone();
+        },
+      );
+    });
+  }
+
+  resultOf([result]: Results['multi']): Stat | undefined | Promise<Stat> {
+    return result && 'path' in result ? this.#statOf(result) : (result as Stat);
+  }
+
+  #createStep(): CreateStep {
+    const { data, acl = this.client.settings.acl } = this.value;
+    const [{ path, isUnconditional }] = this.steps as [AnyWriteStep];
+    return (this.#create ??= {
+      type: 'create',
+      path,
+      data,
+      mode: 'persistent',
+      acl,
+      isUnconditional,
+    });
+  }
+
+  #statOf({ path, stat }: Created): Stat | undefined | Promise<Stat> {
+    if (stat ?? !this.needsStat) return stat;
+    return statAtBirth(this.call, path, this.value.data.length).then((found) => {
+      if (found) return found;
+      const message = `${path} was created, but its Stat could not be read: it has gone, or an ACL hides it`;
+      throw new OutcomeUnknownError(message, { path });
+    });
+  }
+}
