@@ -36,8 +36,8 @@ export const WORKLOADS: Readonly<Record<string, WorkloadKind>> = {
   'serial-programs': serialPrograms,
 };
 
-/** These run only if they are named. The client does not yet keep the rules of `programs`. */
-const OPT_IN_WORKLOADS = ['programs', 'serial-programs'];
+/** These test the oracle and not the client, so they run only if they are named. */
+const OPT_IN_WORKLOADS = ['serial-programs'];
 
 export const DEFAULT_WORKLOADS = Object.keys(WORKLOADS).filter(
   (name) => !OPT_IN_WORKLOADS.includes(name),

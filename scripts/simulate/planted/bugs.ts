@@ -68,6 +68,33 @@ export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
     breaks: ['update', 'transfer', 'fenced write', 'queue', 'count'],
   },
 
+  // The pipeline
+  'read-passes-writes': {
+    edits: [['this.#mustFollow && this.#pipeline.isBusy', 'false']],
+    breaks: ['read'],
+    workload: 'programs',
+  },
+  'batch-passes-read': {
+    edits: [['batch.addRead(entry.call.path);', '']],
+    breaks: ['read'],
+    workload: 'programs',
+  },
+  'look-settles-any-delete': {
+    edits: [['if (this.#guesses.exists(step.path) !== false) return;', '']],
+    breaks: ['result', 'call order'],
+    workload: 'programs',
+  },
+  'lost-batch-is-repeated': {
+    edits: [["if (!evidence) return 'not applied';", "return 'not applied';"]],
+    breaks: ['once'],
+    workload: 'programs',
+  },
+  'close-drops-writes': {
+    edits: [['if (this.#unfinishedWrites > 0) await', 'if (false) await']],
+    breaks: ['dropped write'],
+    workload: 'programs',
+  },
+
   // Watches
   'node-watch-dies-with-connection': {
     edits: [
