@@ -6,6 +6,7 @@ import { checkInteger } from '../../lib/support/checks.js';
 import { startZooKeeper } from '../../testing/index.js';
 import { hasCurator, hasKazoo, PEER_PACKAGES } from '../support/peers.js';
 import { ensureServer, installPackages } from '../support/system-packages.js';
+import { compareApi } from './api.js';
 import { nodeClient } from './clients.js';
 import { compare } from './compare.js';
 import { startIdling } from './idle-cost.js';
@@ -69,6 +70,7 @@ try {
   const printIdleCost = isWanted('idle') ? await startIdling(setting) : undefined;
   const rows = rowsOf(setting.shrink).filter(({ label }) => isWanted(label));
   if (rows.length > 0) await compare(setting, rows);
+  await compareApi(setting, isWanted);
   if (isWanted('scale')) await scale(setting);
   await printIdleCost?.();
   if (isWanted('snowflake')) await printIdRate(setting);

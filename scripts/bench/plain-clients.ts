@@ -27,17 +27,30 @@ type Watcher = (() => void) | undefined;
 interface PureClient extends EventEmitter {
   connect(): void;
   close(): void;
-  getData(path: string, watcher: Watcher, done: Callback<Buffer>): void;
+  getData(
+    path: string,
+    watcher: Watcher,
+    done: (error: Error | null, data: Buffer, stat?: { version: number }) => void,
+  ): void;
   getChildren(path: string, watcher: Watcher, done: Callback<string[]>): void;
   setData(path: string, data: Buffer, version: number, done: Callback<unknown>): void;
+  create(path: string, data: Buffer, mode: number, done: Callback<unknown>): void;
+  mkdirp(path: string, done: Callback<unknown>): void;
+  remove(path: string, version: number, done: Callback<unknown>): void;
 }
 
-async function connectPure(address: string): Promise<PlainClient> {
+/** It emits `connected` when it is ready. */
+export function openPure(address: string): PureClient {
   const { createClient } = require('node-zookeeper-client') as {
     createClient: (address: string, options: object) => PureClient;
   };
   const client = createClient(address, { sessionTimeout: SESSION_TIMEOUT_MS });
   client.connect();
+  return client;
+}
+
+async function connectPure(address: string): Promise<PlainClient> {
+  const client = openPure(address);
   await once(client, 'connected');
   const set = promisify(client.setData.bind(client));
   return {
