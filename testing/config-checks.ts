@@ -23,7 +23,12 @@ export const ENSEMBLE_REFUSALS: Refusals = [
 ];
 
 /** These do no harm while they have ZooKeeper's default. */
-const NEEDS_PLAIN_LINKS = ['sslQuorum', 'quorum.auth.enableSasl', 'multiAddress.enabled'];
+const NEEDS_PLAIN_LINKS = [
+  'sslQuorum',
+  'quorum.auth.enableSasl',
+  'multiAddress.enabled',
+  'reconfigEnabled',
+];
 
 /**
  * Refuses a line with which the server would never answer on its port. Any other line either works,
@@ -43,7 +48,10 @@ export function checkConfig(config: Config = {}, refusals: Refusals): void {
   }
 }
 
-/** The proxies between an ensemble's servers read their first message, to cut the right links. */
+/**
+ * The proxies between an ensemble's servers read their first message, to cut the right links. Each
+ * server also has its own list of its peers' addresses, which `reconfigEnabled` would make one.
+ */
 export function checkPlainLinks(config: Config = {}): void {
   const key = NEEDS_PLAIN_LINKS.find((each) => /^true$/i.test(String(config[each]).trim()));
   if (!key) return;

@@ -57,6 +57,7 @@ describe('the testing kit, given the lines of a real zoo.cfg,', () => {
       [startEnsemble, { config: { clientPort: 2181 } }, /Leave clientPort out/],
       [startEnsemble, { config: { dataLogDir: '/x' } }, /dataLogDir.*a folder of its own/],
       [startEnsemble, { config: { 'server.3': 'zk3:2888:3888' } }, /Leave server\.3 out/],
+      [startEnsemble, { config: { reconfigEnabled: true } }, /Leave reconfigEnabled out/],
       [startEnsemble, { config: { sslQuorum: 'true' } }, /Leave sslQuorum out/],
     ]) {
       await assert.rejects(start(options), { code: 'INVALID_OPTION', message });

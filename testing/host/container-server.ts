@@ -4,6 +4,7 @@ import { poll, statusOf } from '../four-letter-words.js';
 import { loadTestcontainers } from '../runtimes.js';
 import { type Address, LOOPBACK, type Serving } from './ports.js';
 import { type ServerSetup, type ServerSpec, setUpServer } from './server-config.js';
+import { startFailure } from './start-failure.js';
 
 const PLACE = { configFolder: '/conf', dataFolder: '/data', port: 2181, bindTo: '0.0.0.0' };
 
@@ -78,7 +79,7 @@ export class ContainerServer {
     const { container: docker } = await this.#testcontainers.getContainerRuntimeClient();
     const { State } = await docker.inspect(docker.getById(started.getId()));
     if (State.Running) return;
-    throw new Error(`ZooKeeper did not start:\n${(await text(await started.logs())).slice(-2000)}`);
+    throw startFailure(await text(await started.logs()));
   }
 
   async #engineHost(): Promise<string> {

@@ -6,6 +6,7 @@ import { poll, statusOf } from '../four-letter-words.js';
 import { findInstallation, findJava, NO_SERVER } from '../runtimes.js';
 import { type Address, LOOPBACK, type Serving } from './ports.js';
 import { type ServerSpec, setUpServer } from './server-config.js';
+import { KEPT_OUTPUT_CHARS, startFailure } from './start-failure.js';
 
 const MAIN_CLASS = 'org.apache.zookeeper.server.quorum.QuorumPeerMain';
 
@@ -44,7 +45,7 @@ export class InstalledServer {
     const args = [...this.#jvmOptions, '-cp', classPath, MAIN_CLASS, join(this.#folder, 'zoo.cfg')];
     const jvm = spawn(findJava(), args, { stdio: ['ignore', 'pipe', 'pipe'], cwd: this.#folder });
     const record = (chunk: Buffer | Error): void => {
-      this.#output = (this.#output + String(chunk)).slice(-2000);
+      this.#output = (this.#output + String(chunk)).slice(-KEPT_OUTPUT_CHARS);
     };
     jvm.on('error', record);
     jvm.stdout.on('data', record);
@@ -57,7 +58,7 @@ export class InstalledServer {
   async start(): Promise<Serving> {
     this.#launch();
     const { version } = await poll('ZooKeeper to serve', () => {
-      if (!this.#running) throw new Error(`ZooKeeper did not start:\n${this.#output}`);
+      if (!this.#running) throw startFailure(this.#output);
       return statusOf(this.#address);
     });
     return { address: this.#address, version };
