@@ -81,7 +81,10 @@ export async function writeWithinBudget<T>(
       return await call.write(attempt);
     } catch (error) {
       if (!(error instanceof OverBudget)) throw error;
-      await call.read((connection) => client.ephemerals.requireRoom(connection, error));
+      // A call with no time limit may be very old, and so always gets a new count.
+      const { timeoutMs } = call.plan;
+      const calledAt = timeoutMs === Infinity ? Infinity : call.deadline - timeoutMs;
+      await call.read((connection) => client.ephemerals.requireRoom(connection, error, calledAt));
     }
   }
 }

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Connection } from '../driver/connection.js';
 import { NoVerdict } from '../driver/refusals.js';
 import { DataTooLargeError, NoNodeError } from '../errors.js';
@@ -41,6 +42,8 @@ export class Ephemerals {
   /** Of the creates that are in flight or unsettled. */
   #reservedBytes = 0;
   #sessionId = 0n;
+  /** When the last recount that succeeded began, by `performance.now()`. */
+  #countedAt = -Infinity;
   #lastRecount: Promise<unknown> = Promise.resolve();
   #nextRecount: Promise<void> | undefined;
 
@@ -87,9 +90,16 @@ export class Ephemerals {
     });
   }
 
-  /** Asks the server which nodes are left, and throws `DataTooLargeError` if there is still no room. */
-  async requireRoom(connection: Connection, { steps }: OverBudget): Promise<void> {
-    await this.#recountSoon(connection);
+  /**
+   * Asks the server which nodes are left, and throws `DataTooLargeError` if there is still no room. A
+   * count that began after `calledAt` will do, as it knows of every deletion that the caller did.
+   */
+  async requireRoom(
+    connection: Connection,
+    { steps }: OverBudget,
+    calledAt: number,
+  ): Promise<void> {
+    if (this.#countedAt <= calledAt) await this.#recountSoon(connection);
     if (this.#fits(this.#growth(steps))) return;
     const path = steps.find(isEphemeralCreate)?.path;
     throw new DataTooLargeError(
@@ -206,9 +216,11 @@ export class Ephemerals {
   /** Callers share a recount, but not one that has begun: it could miss a deletion that they know of. */
   #recountSoon(connection: Connection): Promise<void> {
     if (this.#nextRecount) return this.#nextRecount;
-    this.#nextRecount = this.#lastRecount.then(() => {
+    this.#nextRecount = this.#lastRecount.then(async () => {
+      const startedAt = performance.now();
       this.#nextRecount = undefined;
-      return this.#recount(connection);
+      await this.#recount(connection);
+      this.#countedAt = startedAt;
     });
     this.#lastRecount = this.#nextRecount.catch(() => {});
     return this.#nextRecount;
