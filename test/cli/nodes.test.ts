@@ -3,7 +3,14 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CREATOR_ONLY_ACL } from 'zk-cluster-state';
 import { cli, onTerminal, refused, run, start } from '../support/command.js';
-import { address, as, connect, connectViaProxy, scratchFolder } from '../support/context.js';
+import {
+  address,
+  as,
+  connect,
+  connectViaProxy,
+  needsWireDriver,
+  scratchFolder,
+} from '../support/context.js';
 import { range, text } from '../support/waiting.js';
 
 const HOSTILE = 'a\u001b[2J\u009b\u202e\r\u007fz';
@@ -30,7 +37,8 @@ describe('the command, on nodes', () => {
     assert.equal(text(await state.getData('/a')), '-5');
   });
 
-  it('lists and draws a tree, past what an ACL hides', async () => {
+  it('lists and draws a tree, past what an ACL hides', async function () {
+    needsWireDriver(this);
     await state.create('/t/a/é\u202e', 'abc');
     await (await connect(as('ann'))).create('/t/b', '', { acl: CREATOR_ONLY_ACL });
     const [ls, long, tree, shallow] = await Promise.all([
@@ -141,7 +149,8 @@ describe('the command, on nodes', () => {
     assert.equal(await state.exists('/a/b'), true);
   });
 
-  it('counts each subtree, the largest first, and says what it could not read', async () => {
+  it('counts each subtree, the largest first, and says what it could not read', async function () {
+    needsWireDriver(this);
     await Promise.all(range(600).map((n) => state.create(`/t/many/${n % 300}/${n}`, 'x')));
     await state.create('/t/big', 'é'.repeat(400));
     await state.create('/t/empty');

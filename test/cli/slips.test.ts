@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { digestAclEntry, Mutex, Semaphore } from 'zk-cluster-state';
 import { formatAcl, parseAcl } from '../../dist/cli/acl-text.js';
 import { cli, COMMAND, launch, piped, refused, run } from '../support/command.js';
-import { as, connect } from '../support/context.js';
+import { as, connect, needsWireDriver } from '../support/context.js';
 import { text } from '../support/waiting.js';
 
 describe('the command, given a slip', () => {
@@ -29,7 +29,8 @@ describe('the command, given a slip', () => {
     assert.throws(() => parseAcl(['digest:ann:secret:r']), /needs user:hash/);
   });
 
-  it('sets no ACL that locks the caller out, unless forced', async () => {
+  it('sets no ACL that locks the caller out, unless forced', async function () {
+    needsWireDriver(this);
     const acl = (...args) => run(['acl', '/n', ...args], ANN);
     const digest = (credentials) => `digest:${digestAclEntry(credentials).id}:cdrwa`;
     await Promise.all([

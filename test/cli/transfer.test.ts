@@ -4,7 +4,7 @@ import { END, HEADER, parseExport } from '../../dist/cli/transfer/format.js';
 import { planImport } from '../../dist/cli/transfer/plan.js';
 import { send } from '../../dist/cli/transfer/requests.js';
 import { cli, piped, refused, run } from '../support/command.js';
-import { as, connect } from '../support/context.js';
+import { as, connect, needsWireDriver } from '../support/context.js';
 import { range, text } from '../support/waiting.js';
 
 const exportOf = (...nodes: object[]) =>
@@ -82,7 +82,8 @@ describe('the commands export and import', () => {
     assert.deepEqual([await read('/t/2'), await state.exists('/u')], [nodes[2].data, false]);
   });
 
-  it('lose no write that comes between the comparison and the import', async () => {
+  it('lose no write that comes between the comparison and the import', async function () {
+    needsWireDriver(this);
     await state.create('/t/b', 'old');
     const nodes = parseExport(
       Buffer.from(exportOf({ path: '/a', data: '' }, { path: '/b', data: 'new' })),
@@ -93,7 +94,8 @@ describe('the commands export and import', () => {
     assert.deepEqual([await read('/t/a'), await read('/t/b')], [undefined, 'theirs']);
   });
 
-  it('copy ACLs, also of a parent that takes no children, and mark what they hide', async () => {
+  it('copy ACLs, also of a parent that takes no children, and mark what they hide', async function () {
+    needsWireDriver(this);
     const ann = await connect(as('ann'));
     const readOnly = [{ scheme: 'world', id: 'anyone', perms: Perms.READ }];
     await ann.create('/from/secret', 's', { acl: CREATOR_ONLY_ACL });

@@ -24,6 +24,7 @@ import {
   needsInstalledServer,
   needsRealServer,
   needsServer,
+  needsWireDriver,
   scratchFolder,
   shared,
   T,
@@ -66,6 +67,10 @@ async function keepsItsTermAcrossCuts(zk) {
 }
 
 describe('TLS', () => {
+  before(function () {
+    needsWireDriver(this);
+  });
+
   const used = useServer({ tls: true }, '3.5');
   const open = (tls, via = used.zk) => connect({ ...patient, tls }, via);
   const refuses = (tls, message, via?) =>
@@ -189,6 +194,10 @@ describe('a port that speaks both TLS and plain text', () => {
 });
 
 describe('SASL with DIGEST-MD5', () => {
+  before(function () {
+    needsWireDriver(this);
+  });
+
   const users = { ann: 'hunter2', bob: 'pä"ss\\wörd', cyd: '密码 $x' };
   const used = useServer({ sasl: { users } }, '3.6');
   const login = (username, password = users[username]) => ({

@@ -5,7 +5,14 @@ import { text as readAll } from 'node:stream/consumers';
 import { startZooKeeper, type ZooKeeperOptions } from 'zk-cluster-state/testing';
 import { fourLetterWord } from '../../dist/testing/four-letter-words.js';
 import { dial } from '../../dist/testing/host/ports.js';
-import { closing, connect, connectViaProxy, scratchFolder, T } from '../support/context.js';
+import {
+  closing,
+  connect,
+  connectViaProxy,
+  needsWireDriver,
+  scratchFolder,
+  T,
+} from '../support/context.js';
 import { startProgram } from '../support/processes.js';
 import { int, openRaw, raw, sized } from '../support/raw-client.js';
 import { faultLasts, text, until, untilEqual } from '../support/waiting.js';
@@ -80,7 +87,8 @@ describe('the embedded server', () => {
     assert.equal(text(await state.getData('/x')), 'kept');
   });
 
-  it('reaps emptied containers and idle TTL nodes, and nothing else', async () => {
+  it('reaps emptied containers and idle TTL nodes, and nothing else', async function () {
+    needsWireDriver(this);
     const state = await connect(
       {},
       await start({ jvmOptions: ['-Dznode.container.checkIntervalMs=20'] }),

@@ -2,7 +2,14 @@ import assert from 'node:assert/strict';
 import { ClusterState, ConnectionError, ProtocolError } from 'zk-cluster-state';
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { fatalErrorFor, refusalFor } from '../../../dist/lib/driver/refusals.js';
-import { as, connect, DRIVER, needsRealServer, needsServer } from '../../support/context.js';
+import {
+  as,
+  connect,
+  DRIVER,
+  needsRealServer,
+  needsServer,
+  needsWireDriver,
+} from '../../support/context.js';
 import { int } from '../../support/raw-client.js';
 import { asVersion35, closedPort, listen, relay, withoutOpcodes } from '../../support/relay.js';
 import { range, record, text, untilEqual } from '../../support/waiting.js';
@@ -76,7 +83,8 @@ describe('errors name their cause', () => {
     assert.equal((await state.getNode('/n')).stat.aversion, applied);
   });
 
-  it('for a server before 3.5, and for one without containers', async () => {
+  it('for a server before 3.5, and for one without containers', async function () {
+    needsWireDriver(this);
     const lowest = { name: 'UnsupportedError', message: /needs ZooKeeper 3\.5\.5 or later/ };
     await assert.rejects(connect(patient, await withoutOpcodes([15, 19, 103])), lowest);
     const state = await connect({}, await withoutOpcodes([19]));
@@ -87,7 +95,8 @@ describe('errors name their cause', () => {
     await state.sync();
   });
 
-  it('for what a server of 3.5 lacks, without losing a connection to it', async () => {
+  it('for what a server of 3.5 lacks, without losing a connection to it', async function () {
+    needsWireDriver(this);
     const state = await connect({}, await asVersion35());
     const connection = record(state.connection$);
     await Promise.all(range(20).map((n) => state.setData(`/n${n}`, String(n))));
@@ -97,7 +106,8 @@ describe('errors name their cause', () => {
     assert.deepEqual(connection.values, ['connected']);
   });
 
-  it('for a read-only server that answers the handshake with a reply', async () => {
+  it('for a read-only server that answers the handshake with a reply', async function () {
+    needsWireDriver(this);
     const header = Buffer.concat([int(16), Buffer.alloc(12), int(-119)]);
     const readOnly = await relay({ reply: () => header });
     await assert.rejects(
@@ -108,6 +118,10 @@ describe('errors name their cause', () => {
 });
 
 describe('a peer that breaks the protocol', () => {
+  before(function () {
+    needsWireDriver(this);
+  });
+
   for (const [kind, greeting] of [
     ['a web server', 'HTTP/1.1 400 Bad Request\r\n\r\n'],
     ['an SSH server', 'SSH-2.0-OpenSSH_9.2\r\n'],

@@ -8,6 +8,7 @@ import {
   connectViaProxy,
   needsRealServer,
   needsServer,
+  needsWireDriver,
   T,
 } from '../../support/context.js';
 import { joinLatch } from '../../support/recipes.js';
@@ -131,7 +132,9 @@ describe('flow control', () => {
     assert.equal(signal.reason, undefined);
   });
 
-  it('does not take a blocked event loop for silence', async () => {
+  it('does not take a blocked event loop for silence', async function () {
+    // The C client has a timer of its own, which reconnects after such a stall.
+    needsWireDriver(this);
     const state = await connect({ sessionTimeoutMs: T });
     const connection = record(state.connection$);
     // Blocks right after a heartbeat has left, so that its answer waits unread.
@@ -208,6 +211,7 @@ describe('flow control', () => {
   });
 
   it('merges adjacent reads, and keeps their order and their own errors', async function () {
+    needsWireDriver(this);
     needsServer(this, '3.6');
     const { state, proxy } = await connectViaProxy();
     await (await connect(as('ann'))).create('/hidden', '', { acl: CREATOR_ONLY_ACL });

@@ -17,6 +17,7 @@ import {
   connectViaProxy,
   needsRealServer,
   needsServer,
+  needsWireDriver,
   T,
 } from '../../support/context.js';
 import { reaches, record, text, until } from '../../support/waiting.js';
@@ -27,7 +28,8 @@ describe('auth and ACLs', () => {
   let stranger;
   beforeEach(async () => (stranger = await connect()));
 
-  it('applies the default ACL to new nodes and their parents, and auth to new sessions', async () => {
+  it('applies the default ACL to new nodes and their parents, and auth to new sessions', async function () {
+    needsWireDriver(this);
     const { state, proxy } = await connectViaProxy({ ...as('ann'), acl: CREATOR_ONLY_ACL });
     await state.setData('/a/b', 'secret');
     await state.setEphemeralNode('/kept', 'secret');
@@ -40,7 +42,8 @@ describe('auth and ACLs', () => {
     await assert.rejects(stranger.getData('/kept'), NoAuthError);
   });
 
-  it('grants exactly the permissions given', async () => {
+  it('grants exactly the permissions given', async function () {
+    needsWireDriver(this);
     const acl = [digestAclEntry('ann:pass:word'), digestAclEntry('bob:pass:word', Perms.READ)];
     await (await connect(as('ann'))).create('/x', 'secret', { acl });
     const bob = await connect(as('bob'));
@@ -48,7 +51,8 @@ describe('auth and ACLs', () => {
     await assert.rejects(bob.setData('/x', ''), NoAuthError);
   });
 
-  it('creates a node and its parents with their ACL and data in one step', async () => {
+  it('creates a node and its parents with their ACL and data in one step', async function () {
+    needsWireDriver(this);
     const { state, proxy } = await connectViaProxy({ ...as('ann'), acl: CREATOR_ONLY_ACL });
     await state.create('/a/b/c', 'secret');
     for (const path of ['/a', '/a/b', '/a/b/c']) {
@@ -61,7 +65,8 @@ describe('auth and ACLs', () => {
     assert.equal((await proxy.stats()).requests.setAcl, 0);
   });
 
-  it('leaves no directory open when mkdirs is aborted midway and repeated', async () => {
+  it('leaves no directory open when mkdirs is aborted midway and repeated', async function () {
+    needsWireDriver(this);
     const { state, proxy } = await connectViaProxy({ ...as('ann'), acl: CREATOR_ONLY_ACL });
     const controller = new AbortController();
     await proxy.loseReply({ operation: 'create', path: '/dir', thenRefuse: true });
@@ -76,7 +81,8 @@ describe('auth and ACLs', () => {
     await assert.rejects(stranger.getChildren('/dir'), NoAuthError);
   });
 
-  it("leaves the ACL of another client's empty node alone", async () => {
+  it("leaves the ACL of another client's empty node alone", async function () {
+    needsWireDriver(this);
     const state = await connect({ ...as('ann'), acl: CREATOR_ONLY_ACL });
     await Promise.all([stranger.create('/x'), stranger.create('/y')]);
     await state.setData('/x', 'shared');
@@ -87,7 +93,8 @@ describe('auth and ACLs', () => {
     ]);
   });
 
-  it('writes a secret though any one reply is lost', async () => {
+  it('writes a secret though any one reply is lost', async function () {
+    needsWireDriver(this);
     const { state, proxy } = await connectViaProxy({ ...as('ann'), acl: CREATOR_ONLY_ACL });
     for (const skip of [0, 1]) {
       await proxy.loseReply({ skip });
@@ -98,7 +105,8 @@ describe('auth and ACLs', () => {
     assert.equal((await proxy.stats()).losses, 2);
   });
 
-  it('creates nothing when the ACL is refused', async () => {
+  it('creates nothing when the ACL is refused', async function () {
+    needsWireDriver(this);
     const state = await connect(as('ann'));
     const invalid = [{ scheme: 'nonsense', id: 'x', perms: Perms.ALL }];
     await assert.rejects(state.create('/x', 'secret', { acl: invalid }), InvalidOptionError);
@@ -106,7 +114,8 @@ describe('auth and ACLs', () => {
     assert.deepEqual(await stranger.getChildren('/'), []);
   });
 
-  it('reads and replaces an ACL, by its version and across a lost reply', async () => {
+  it('reads and replaces an ACL, by its version and across a lost reply', async function () {
+    needsWireDriver(this);
     const { state, proxy } = await connectViaProxy(as('ann'));
     const acl = [digestAclEntry('ann:pass:word'), worldReads];
     assert.equal(await state.getAcl('/x'), undefined);
@@ -124,7 +133,8 @@ describe('auth and ACLs', () => {
     await assert.rejects(state.setAcl('/x', [worldReads]), OutcomeUnknownError);
   });
 
-  it('restores a kept node with the ACL that it last had', async () => {
+  it('restores a kept node with the ACL that it last had', async function () {
+    needsWireDriver(this);
     const { state, proxy } = await connectViaProxy(as('ann'));
     await state.setEphemeralNode('/kept', 'secret');
     await state.setAcl('/kept', CREATOR_ONLY_ACL);
@@ -135,13 +145,15 @@ describe('auth and ACLs', () => {
   });
 
   it('tells who it is', async function () {
+    needsWireDriver(this);
     needsServer(this, '3.7');
     const identities = await (await connect(as('ann'))).whoAmI();
     assert.deepEqual(identities.map(({ scheme }) => scheme).sort(), ['digest', 'ip']);
     assert.equal(identities.find(({ scheme }) => scheme === 'digest').id, 'ann');
   });
 
-  it('sees that a hidden node exists, and creates, writes and releases write-only nodes', async () => {
+  it('sees that a hidden node exists, and creates, writes and releases write-only nodes', async function () {
+    needsWireDriver(this);
     const acl = [digestAclEntry('ann:pass:word', Perms.WRITE), digestAclEntry('bob:pass:word')];
     const { state, proxy } = await connectViaProxy({ ...as('ann'), sessionTimeoutMs: T });
     const bob = await connect(as('bob'));
@@ -163,6 +175,7 @@ describe('auth and ACLs', () => {
   });
 
   it('makes entries for servers with another digest', async function () {
+    needsWireDriver(this);
     needsRealServer(this);
     needsServer(this, '3.7');
     await using zk = await startZooKeeper({
@@ -178,7 +191,8 @@ describe('auth and ACLs', () => {
     );
   });
 
-  it('connects to a chroot in which it may not create, and fails a watch that it may not read', async () => {
+  it('connects to a chroot in which it may not create, and fails a watch that it may not read', async function () {
+    needsWireDriver(this);
     const owner = await connect(as('ann'));
     await owner.setData('/secret', 'x', { acl: CREATOR_ONLY_ACL });
     await owner.setData('/', '', { acl: [worldReads, ...CREATOR_ONLY_ACL] });

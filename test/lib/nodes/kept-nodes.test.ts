@@ -6,7 +6,7 @@ import {
   OutcomeUnknownError,
   Perms,
 } from 'zk-cluster-state';
-import { address, connect, connectViaProxy, T } from '../../support/context.js';
+import { address, connect, connectViaProxy, needsWireDriver, T } from '../../support/context.js';
 import { startFixture } from '../../support/processes.js';
 import {
   quiesce,
@@ -124,7 +124,8 @@ describe('kept nodes', () => {
     await untilEqual(() => other.getChildren('/'), ['theirs']);
   });
 
-  it('return with what setData, update or a transaction wrote last', async () => {
+  it('return with what setData, update or a transaction wrote last', async function () {
+    needsWireDriver(this);
     for (const [data, write] of [
       ['set', () => state.setData('/k', 'set')],
       ['versioned', () => state.setData('/k', 'versioned', { version: 1 })],
@@ -155,7 +156,8 @@ describe('kept nodes', () => {
     ['update', () => state.update('/k', (old) => String(Number(old) + 1))],
     ['a transaction', () => state.transaction([{ type: 'setData', path: '/k', data: '42' }])],
   ]) {
-    it(`stay ephemeral, and keep their data, under ${name} during an expiry`, async () => {
+    it(`stay ephemeral, and keep their data, under ${name} during an expiry`, async function () {
+      needsWireDriver(this);
       await state.setEphemeralNode('/k', '41');
       await quiesce(state);
       await proxy.refuse();

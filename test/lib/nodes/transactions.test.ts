@@ -9,7 +9,14 @@ import {
   OutcomeUnknownError,
   SharedCount,
 } from 'zk-cluster-state';
-import { address, as, connect, connectViaProxy, shared } from '../../support/context.js';
+import {
+  address,
+  as,
+  connect,
+  connectViaProxy,
+  needsWireDriver,
+  shared,
+} from '../../support/context.js';
 import { frontTicket } from '../../support/recipes.js';
 import { quiesce, range, reaches, text, until } from '../../support/waiting.js';
 
@@ -26,6 +33,10 @@ async function connectBoth() {
 }
 
 describe('transactions', () => {
+  before(function () {
+    needsWireDriver(this);
+  });
+
   beforeEach(connectBoth);
 
   it('apply all in one zxid, with missing parents, and give a result for each', async () => {
@@ -170,6 +181,10 @@ describe('transactions', () => {
 });
 
 describe('fenced writes', () => {
+  before(function () {
+    needsWireDriver(this);
+  });
+
   let fence;
   const depose = async () => other.deleteNode(await frontTicket(other, '/lock'));
   const WRITES = {

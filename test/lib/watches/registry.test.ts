@@ -6,6 +6,7 @@ import {
   connect,
   connectViaProxy,
   needsServer,
+  needsWireDriver,
   shared,
 } from '../../support/context.js';
 import { asVersion35, relay } from '../../support/relay.js';
@@ -59,7 +60,8 @@ describe('watches of different kinds', () => {
     ['parent, then child', ['', '/c']],
     ['child, then parent', ['/c', '']],
   ]) {
-    it(`do not disturb each other on ${where}, in any pair, also when the first ends`, async () => {
+    it(`do not disturb each other on ${where}, in any pair, also when the first ends`, async function () {
+      needsWireDriver(this);
       // No recheck comes within this test, so every change must arrive by its event.
       const [state, other] = [await connect({ sessionTimeoutMs: 60_000 }), await connect()];
       const pairs = Object.keys(KINDS).flatMap((first) =>
@@ -99,7 +101,8 @@ describe('the registry of watches', () => {
     other = await connect();
   });
 
-  it("removes the server's watches after their last user, on new and old servers", async () => {
+  it("removes the server's watches after their last user, on new and old servers", async function () {
+    needsWireDriver(this);
     await Promise.all(range(5).map((n) => other.create(`/t/${n}`)));
     const before = await watchCount();
     for (const client of [state, await connect({}, await asVersion35())]) {
@@ -118,6 +121,7 @@ describe('the registry of watches', () => {
   });
 
   it('makes a change in a large directory cost a few hundred bytes', async function () {
+    needsWireDriver(this);
     needsServer(this, '3.6');
     await Promise.all(range(1000).map((n) => other.create(`/dir/member-${n}`)));
     const events = record(
@@ -227,7 +231,8 @@ describe('watches and ACLs', () => {
   });
 
   for (const server of ['new', 'old']) {
-    it(`show in a tree what was hidden, opened or deleted without an event, on ${server} servers`, async () => {
+    it(`show in a tree what was hidden, opened or deleted without an event, on ${server} servers`, async function () {
+      needsWireDriver(this);
       if (server === 'old') state = await connect({ sessionTimeoutMs: 1200 }, await asVersion35());
       await Promise.all([owner.create('/t/written', '1'), owner.create('/t/doomed')]);
       await owner.create('/t/opened', 'x', { acl: CREATOR_ONLY_ACL });
@@ -282,7 +287,8 @@ describe('state.cache', () => {
   });
 
   for (const server of ['new', 'old']) {
-    it(`shows each transaction whole, on ${server} servers`, async () => {
+    it(`shows each transaction whole, on ${server} servers`, async function () {
+      needsWireDriver(this);
       if (server === 'old') state = await connect({}, await asVersion35());
       await Promise.all([other.create('/t/total', '0'), other.create('/t/items/0')]);
       const cache = closing(await state.cache('/t'));
@@ -314,7 +320,8 @@ describe('state.cache', () => {
     assert.ok(Number(cache.get('/t/n')) > 0);
   });
 
-  it('rejects for a hidden root, and on abort during an outage', async () => {
+  it('rejects for a hidden root, and on abort during an outage', async function () {
+    needsWireDriver(this);
     await (await connect(as('ann'))).create('/secret', '', { acl: CREATOR_ONLY_ACL });
     await assert.rejects(state.cache('/secret'), NoAuthError);
     await proxy.refuse();
@@ -337,7 +344,8 @@ describe('iterate', () => {
     assert.deepEqual([seen, state.inspect().watches], [[undefined, '1', '2'], 0]);
   });
 
-  it("ends on close, and throws a watch's failure or the signal's reason", async () => {
+  it("ends on close, and throws a watch's failure or the signal's reason", async function () {
+    needsWireDriver(this);
     const state = await connect();
     await (await connect(as('ann'))).create('/secret', '', { acl: CREATOR_ONLY_ACL });
     await assert.rejects(iterate(state.watchData('/secret')).next(), NoAuthError);

@@ -3,7 +3,14 @@ import { posix } from 'node:path';
 import fc from 'fast-check';
 import { filter, firstValueFrom } from 'rxjs';
 import { CREATOR_ONLY_ACL, LeaderLatch } from 'zk-cluster-state';
-import { closing, connect, connectViaProxy, shared, T } from '../../support/context.js';
+import {
+  closing,
+  connect,
+  connectViaProxy,
+  needsWireDriver,
+  shared,
+  T,
+} from '../../support/context.js';
 import { asVersion35 } from '../../support/relay.js';
 import { quiesce, range, record, text, until, untilEqual } from '../../support/waiting.js';
 
@@ -95,7 +102,8 @@ describe('watchTree', () => {
     ]);
   });
 
-  it('leaves out a node that it may not read, says so, and goes on', async () => {
+  it('leaves out a node that it may not read, says so, and goes on', async function () {
+    needsWireDriver(this);
     const owner = await connect({ auth: [{ scheme: 'digest', credentials: 'ann:pw' }] });
     await owner.create('/t/secret', 'x', { acl: CREATOR_ONLY_ACL });
     const unreadable = [];
@@ -144,6 +152,7 @@ describe('watchTree', () => {
     });
 
   it('loads and drops 100,000 nodes without starving the lease or other calls @soak', async function () {
+    needsWireDriver(this);
     this.timeout(180_000);
     for (const folder of range(100)) {
       await other.transaction(

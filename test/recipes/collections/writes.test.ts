@@ -17,7 +17,7 @@ import {
   Perms,
 } from 'zk-cluster-state';
 import { z } from 'zod';
-import { connect, connectViaProxy, DRIVER } from '../../support/context.js';
+import { connect, connectViaProxy, DRIVER, needsWireDriver } from '../../support/context.js';
 import { openStorm } from '../../support/recipes.js';
 import { range, reaches, record, text, until, untilEqual } from '../../support/waiting.js';
 
@@ -107,7 +107,8 @@ describe('writes of records', () => {
     });
   }
 
-  it('are pipelined under a synchronous schema', async () => {
+  it('are pipelined under a synchronous schema', async function () {
+    needsWireDriver(this);
     const counts = storm.collection('counts', z.number());
     await counts.set('n', 0);
     const theirs = (await openStorm()).collection('counts');
