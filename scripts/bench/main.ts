@@ -5,7 +5,7 @@ import { ClusterState, Snowflake, StormClusterState } from '../../index.js';
 import { checkInteger } from '../../lib/support/checks.js';
 import { startZooKeeper } from '../../testing/index.js';
 import { hasCurator, hasKazoo, PEER_PACKAGES } from '../support/peers.js';
-import { ensureServer, installPackages } from '../support/system-packages.js';
+import { ensureInstalledServer, installPackages } from '../support/system-packages.js';
 import { compareApi } from './api.js';
 import { nodeClient } from './clients.js';
 import { compare } from './compare.js';
@@ -50,7 +50,7 @@ if (!(hasCurator() && hasKazoo()) && !installPackages(PEER_PACKAGES)) {
   console.error(`The benchmark needs Debian's ${PEER_PACKAGES.join(', ')}.`);
   process.exit(1);
 }
-await ensureServer('installed');
+ensureInstalledServer();
 await using zk = await startZooKeeper({ jvmOptions: JVM_OPTIONS });
 await using state = await ClusterState.connect(zk.connectString);
 const setting: Setting = {

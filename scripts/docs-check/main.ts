@@ -8,7 +8,7 @@ import { Ports } from '../../testing/host/ports.js';
 import { startZooKeeper } from '../../testing/index.js';
 import { typeCheck } from '../support/commands.js';
 import { pack, Project, scratchFolder } from '../support/project.js';
-import { ensureServer } from '../support/system-packages.js';
+import { ensureInstalledServer } from '../support/system-packages.js';
 import { checkLinks, codeBlocks, pagesUnder } from './pages.js';
 import { runProgram, startServer } from './run-program.js';
 import { runSessions } from './sessions.js';
@@ -47,7 +47,7 @@ const project = new Project(join(scratch, 'reader'));
 project.install(pack(scratch));
 
 // That project has no Testcontainers.
-await ensureServer('installed');
+ensureInstalledServer();
 await using zk = await startZooKeeper();
 const port = String(await new Ports().take());
 const onlyNode = { PATH: project.folder, ZK_TEST_RUNTIME: 'embedded' };

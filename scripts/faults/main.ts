@@ -22,7 +22,7 @@ import { linkFaults, operatorFaults, processFaults, serverFaults } from '../harn
 import { listFindings, Summary } from '../harness/summary.js';
 import { prepare, runTrial } from '../harness/trial.js';
 import { DEFAULT_WORKLOADS, workloadsNamed, workloadsOf } from '../harness/workloads/index.js';
-import { ensureServer } from '../support/system-packages.js';
+import { ensureInstalledServer } from '../support/system-packages.js';
 import { compareReplicas, readReplica, type Replica } from './replicas.js';
 import { drawTimeline } from './timeline.js';
 import { WorkerProcess } from './worker-process.js';
@@ -138,7 +138,7 @@ async function runFaults(): Promise<{ history: History; replicas: Replica[] }> {
   }
 }
 
-await ensureServer('installed');
+ensureInstalledServer();
 rmSync(folder, { recursive: true, force: true });
 mkdirSync(folder, { recursive: true });
 const repeat = [...(values.seed ? [] : ['--seed', seed]), ...process.argv.slice(2)];

@@ -20,7 +20,7 @@ import { startZooKeeper } from '../../testing/index.js';
 import { codeBlocks } from '../docs-check/pages.js';
 import { run, tool } from '../support/commands.js';
 import { pack, Project, scratchFolder } from '../support/project.js';
-import { ensureServer } from '../support/system-packages.js';
+import { ensureInstalledServer } from '../support/system-packages.js';
 import { BUNDLES, EXAMPLE_OUTPUT, liveStormProgram, NATIVE, program, TYPES } from './programs.js';
 
 const USERS_TOOLS = ['jest@30.5.2', 'vitest@4.1.12', 'webpack@5.114.5', '@opentelemetry/api@1'];
@@ -64,7 +64,7 @@ await check('no declaration shows `any` or an addon', () => {
 });
 
 // The projects below have no Testcontainers.
-await ensureServer('installed');
+ensureInstalledServer();
 await using server = await startZooKeeper();
 process.env.ZK_CONNECT = server.connectString;
 
