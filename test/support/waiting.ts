@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { getHeapCodeStatistics } from 'node:v8';
 import { filter, firstValueFrom, type Observable } from 'rxjs';
 import { afterTest } from './context.js';
 
@@ -83,10 +84,11 @@ export const text = (data?: Buffer) => data?.toString();
 
 export const range = (length: number) => Array.from({ length }, (_, index) => index);
 
+/** Without compiled code, which grows by some 400 KB while V8 optimises what a test runs first. */
 export function heapAfterGc() {
   globalThis.gc();
   globalThis.gc();
-  return process.memoryUsage().heapUsed;
+  return process.memoryUsage().heapUsed - getHeapCodeStatistics().code_and_metadata_size;
 }
 
 export { whenEnded as whenAborted } from '../../dist/lib/support/index.js';

@@ -28,7 +28,8 @@ for (const [limit, readsThatFit] of [
     });
     after(() => zk?.close());
     beforeEach(async () => {
-      ({ state, proxy } = await connectViaProxy({}, zk));
+      // With a short session, a stall of this process would shrink the window, and so split batches.
+      ({ state, proxy } = await connectViaProxy({ sessionTimeoutMs: 60_000 }, zk));
       await Promise.all(range(200).map((n) => state.create(`/t/${n}`, padded(n))));
     });
 
