@@ -71,9 +71,15 @@ export async function settleLostRequests(
 
 /** It outlasts any outage. Each call meanwhile ends by its own time limit or signal. */
 async function judgeAll(client: Client, requests: readonly SentRequest[]): Promise<Verdict[]> {
-  const lost = requests.find(({ loss }) => loss?.perhapsApplied)?.loss;
-  if (!lost) return requests.map(({ loss }) => (loss ? 'not applied' : []));
-  if (client.settings.retry.retries === 0) throw lost;
+  if (!requests.some(({ loss }) => loss?.perhapsApplied)) {
+    return requests.map(({ loss }) => (loss ? 'not applied' : []));
+  }
+  // Without retries the callers are answered now. A node that one of them made must still be undone.
+  if (client.settings.retry.retries === 0) {
+    for (const { members, loss } of requests) {
+      if (loss) for (const { entry } of members) entry.call.abandon(loss);
+    }
+  }
   return client.callThroughOutages('settle lost writes', '/', {}, (call) =>
     call.read((connection) => Promise.all(requests.map((each) => judge(client, connection, each)))),
   );

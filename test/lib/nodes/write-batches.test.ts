@@ -11,7 +11,7 @@ import {
   needsServer,
 } from '../../support/context.js';
 import { asVersion35 } from '../../support/relay.js';
-import { range, text, until } from '../../support/waiting.js';
+import { range, reaches, text, until } from '../../support/waiting.js';
 
 /** With a short session, a stall of this process would shrink the window, and so split batches. */
 const WIRE = { driver: 'wire', sessionTimeoutMs: 60_000 } as const;
@@ -293,6 +293,28 @@ describe('writes in batches', () => {
       assert.deepEqual(await versions(['/dir/0', '/dir/1', '/dir/new']), [1, 1, 0]);
       assert.equal((await proxy.stats()).losses, 1);
     });
+
+    for (const ending of ['have no retries', 'are aborted']) {
+      it(`removes the ephemeral nodes of a batch whose calls ${ending}`, async () => {
+        const retries = ending === 'are aborted' ? 10 : 0;
+        ({ state, proxy } = await connectViaProxy({ ...WIRE, retry: { retries } }));
+        const controller = new AbortController();
+        const options = { mode: 'ephemeral', protected: true, signal: controller.signal };
+        await proxy.loseReply({ operation: 'transaction', thenRefuse: true });
+        const ended = outcomes(paths.map((path) => state.create(`${path}/e-`, '', options)));
+        await reaches(state, 'suspended');
+        if (retries > 0) controller.abort('aborted');
+        assert.deepEqual(
+          new Set(await ended),
+          new Set([retries > 0 ? 'aborted' : 'OUTCOME_UNKNOWN']),
+        );
+        const left = async () =>
+          (await Promise.all(paths.map((path) => other.getChildren(path)))).flat();
+        assert.equal((await left()).length, paths.length);
+        await proxy.heal();
+        await until(async () => (await left()).length === 0);
+      });
+    }
 
     it('knows that a write which waited behind a batch was not sent', async () => {
       await proxy.silence();
