@@ -113,7 +113,7 @@ class UpdateGroup {
     const { path, client } = this;
     const steps: SetData[] = [];
     const outcomes: Outcome[] = [];
-    let room = client.pipeline.maxBatchBytes;
+    let room = client.pipeline.safeRequestBytes;
     for (const member of this.#members.slice(this.#next, this.#next + MAX_SHARING)) {
       const { call, plan } = member.update;
       if (member.goesAlone) break;

@@ -42,6 +42,11 @@ export class BatchLimits {
     return Math.min(this.#bytes, known, window * UNIT_BYTES);
   }
 
+  /** A size that the server is known to take, whatever its `jute.maxbuffer`. */
+  safeBytes(window: number): number {
+    return Math.min(this.maxBytes(window), this.#largestAnsweredBytes);
+  }
+
   recordSuccess(): void {
     this.#writes = Math.min(2 * this.#writes, MAX_WRITES);
   }

@@ -7,6 +7,7 @@ import {
   OutcomeUnknownError,
 } from '../errors.js';
 import { ANY_VERSION } from '../protocol/node.js';
+import type { Step } from '../protocol/operations.js';
 import { childPath } from '../protocol/paths.js';
 import type { Call } from '../session/call.js';
 import { ignoring } from '../support/catching.js';
@@ -35,7 +36,19 @@ export async function deleteTree(
   }
 }
 
-/** Works in batches, each half of what the flow control has room for. */
+function deletion(path: string): Step {
+  return { type: 'delete', path, version: ANY_VERSION };
+}
+
+/** Takes at least one path, and up to what fits one request and half the flow control's room. */
+function takeBatch({ settings, pipeline, link }: Client, call: Call, paths: string[]): string[] {
+  let room = pipeline.safeRequestBytes - bytesOf(settings, call.plan.checks ?? []);
+  const candidates = paths.slice(-Math.max(1, link.flow.room >> 1));
+  const fitting = candidates.filter((path) => (room -= bytesOf(settings, [deletion(path)])) >= 0);
+  const start = paths.length - candidates.length;
+  return paths.splice(start, Math.max(1, fitting.length));
+}
+
 async function deleteChildren(client: Client, call: Call, parents: string[]): Promise<void> {
   const listings = await call.read((connection) =>
     Promise.all(parents.map((parent) => connection.list(parent))),
@@ -44,7 +57,7 @@ async function deleteChildren(client: Client, call: Call, parents: string[]): Pr
     (listings[index]?.names ?? []).map((name) => childPath(parent, name)),
   );
   while (children.length > 0) {
-    const batch = children.splice(-Math.max(1, client.link.flow.room >> 1));
+    const batch = takeBatch(client, call, children);
     const notEmpty = await deleteLeaves(client, call, batch);
     if (notEmpty.length === 0) continue;
     await deleteChildren(client, call, notEmpty);
@@ -55,13 +68,8 @@ async function deleteChildren(client: Client, call: Call, parents: string[]): Pr
 
 /** Resolves with those that have children. */
 async function deleteLeaves(client: Client, call: Call, paths: string[]): Promise<string[]> {
-  const steps = paths.map((path) => ({ type: 'delete', path, version: ANY_VERSION }) as const);
-  const { settings, pipeline } = client;
-  const all = [...(call.plan.checks ?? []), ...steps];
-  const mayBatch =
-    !settings.driver.isLimited &&
-    steps.length > 1 &&
-    bytesOf(settings, all) <= pipeline.maxBatchBytes;
+  const steps = paths.map(deletion);
+  const mayBatch = !client.settings.driver.isLimited && steps.length > 1;
   const notEmpty = await call.write(async (connection) => {
     const batch = mayBatch ? commitAll(client, call, connection, steps) : undefined;
     // One refusal rolls the batch back, and each delete then finds its own outcome.

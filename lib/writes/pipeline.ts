@@ -51,9 +51,9 @@ export class Pipeline implements Waiter<Connection> {
     return this.#queue.unsent + this.#client.link.flow.queued - Number(isInFlow);
   }
 
-  /** The most that one `multi` of many calls' writes may carry now. */
-  get maxBatchBytes(): number {
-    return this.#limits.maxBytes(this.#client.link.flow.window);
+  /** For a caller that gathers writes into one `multi` itself, which could not be split after a hang-up. */
+  get safeRequestBytes(): number {
+    return this.#limits.safeBytes(this.#client.link.flow.window);
   }
 
   /** The write of a call without `isOrdered` leaves at once. So does a part of the write under way. */
@@ -131,7 +131,7 @@ export class Pipeline implements Waiter<Connection> {
 
   #planBatch(connection: Connection, first: WriteEntry): { batch: Batch; members: Member[] } {
     const { settings, link } = this.#client;
-    const batch = new Batch(this.#client, this.#guesses, this.maxBatchBytes);
+    const batch = new Batch(this.#client, this.#guesses, this.#limits.maxBytes(link.flow.window));
     const members: Member[] = [];
     const maxWrites = settings.driver.isLimited ? 0 : this.#limits.maxWrites(link.flow.window);
     for (const entry of this.#queue.fromFront()) {

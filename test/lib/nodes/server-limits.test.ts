@@ -54,6 +54,9 @@ describe('a server whose jute.maxbuffer is below maxRequestBytes', () => {
     const [errors, { connections }] = [record(state.errors$), await proxy.stats()];
     await Promise.all(range(2000).map((n) => state.setData(`/dir/${n}`, Buffer.alloc(500))));
     assert.equal((await state.getChildren('/dir')).length, 2000);
+    await Promise.all(range(200).map(() => state.update('/dir/0', () => Buffer.alloc(500))));
+    await Promise.all(range(200).map((n) => state.create(`/dir/${String(n).padEnd(500, '.')}`)));
+    await state.deleteNode('/dir', { recursive: true });
     assert.equal((await proxy.stats()).connections, connections + 1);
     assert.match(errors.values.join(), /^ConnectionError: .*jute\.maxbuffer.*maxRequestBytes$/);
   });
