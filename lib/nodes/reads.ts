@@ -1,6 +1,7 @@
 import type { Client } from '../client.js';
 import type { Connection } from '../driver/connection.js';
 import { unimplemented } from '../driver/refusals.js';
+import { UnsupportedError } from '../errors.js';
 import type { ReadOptions } from '../options.js';
 import type { Identity } from '../protocol/acl.js';
 import type { Listing, ZNode } from '../protocol/node.js';
@@ -67,11 +68,14 @@ export class Reads {
   async whoAmI(options: WaitOptions): Promise<Identity[]> {
     const operation = { type: 'whoAmI', path: '/' } as const;
     requireWireDriver(this.client.settings, 'whoAmI');
-    return this.#read('whoAmI', '/', checkOptions(options, ['signal']), (connection) =>
-      connection.isModern
-        ? connection.request(operation)
-        : Promise.reject(unimplemented(operation)),
-    );
+    return this.#read('whoAmI', '/', checkOptions(options, ['signal']), async (connection) => {
+      if (!connection.isModern) throw unimplemented(operation);
+      return connection.request(operation).catch((error: unknown) => {
+        // The caller's next write would be lost in the hang-up, and its outcome unknown.
+        if (error instanceof UnsupportedError) connection.abandon(error);
+        throw error;
+      });
+    });
   }
 
   async sync(path: string, options: WaitOptions): Promise<void> {

@@ -106,6 +106,16 @@ describe('errors name their cause', () => {
     assert.deepEqual(connection.values, ['connected']);
   });
 
+  it('for whoAmI on a server of 3.6, whose hang-up takes no later write with it', async function () {
+    needsWireDriver(this);
+    needsServer(this, '3.6');
+    const state = await connect({}, await withoutOpcodes([107]));
+    for (let round = 0; round < 5; round++) {
+      await assert.rejects(state.whoAmI(), { name: 'UnsupportedError' });
+      await state.setAcl('/', [{ scheme: 'world', id: 'anyone', perms: 31 }]);
+    }
+  });
+
   it('for a read-only server that answers the handshake with a reply', async function () {
     needsWireDriver(this);
     const header = Buffer.concat([int(16), Buffer.alloc(12), int(-119)]);
