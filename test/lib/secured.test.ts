@@ -297,10 +297,12 @@ describe('secrets', () => {
         await new Mutex(storm.state, '/lock').acquire(),
         await storm.state.cache('/'),
       ],
-      await ClusterState.connect(address(zk), {
-        ...options,
-        sasl: { username: 'bob', password: 'hunter2' },
-      }).catch((e) => e),
+      // The password has to be wrong. A 3.8 server lets an unknown user in with the password of
+      // whoever logged in last.
+      await connect({ ...options, sasl: { username: 'ann', password: 'hunter2x' } }, zk).then(
+        () => assert.fail('The login was accepted'),
+        (error) => error,
+      ),
       await ClusterState.connect(options).catch((error) => error),
       await ClusterState.connect(address(zk), [options]).catch((error) => error),
       await StormClusterState.open(options.sasl).catch((error) => error),
