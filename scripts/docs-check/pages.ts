@@ -15,14 +15,18 @@ export function codeBlocks(page: string, language: string): string[] {
   return [...blocks].filter(([, written]) => written === language).map(([, , code = '']) => code);
 }
 
-/** As GitHub derives them from the headings. */
+/** As GitHub derives them from the headings. It numbers the repeats of a heading, from 1. */
 function anchorsOf(page: string): string[] {
-  return [...read(page).matchAll(/^#+ (.*)$/gm)].map(([, heading = '']) =>
+  const anchors = [...read(page).matchAll(/^#+ (.*)$/gm)].map(([, heading = '']) =>
     heading
       .toLowerCase()
       .replace(/[^\w -]/g, '')
       .replaceAll(' ', '-'),
   );
+  return anchors.map((anchor, index) => {
+    const repeats = anchors.slice(0, index).filter((earlier) => earlier === anchor).length;
+    return repeats === 0 ? anchor : `${anchor}-${repeats}`;
+  });
 }
 
 export function checkLinks(page: string): void {
