@@ -369,10 +369,10 @@ describe('writes in batches', () => {
     };
     await outcomes([state.setData('/dir/0', 'a'), doomed()]);
     const [batch, ...repeats] = answers;
-    // The second is the look at the nodes of the batch that was refused.
-    assert.deepEqual(
-      answers.map(({ byQuorum }) => byQuorum),
-      [true, false, true, true],
+    // After the refused batch come the reads of its nodes, which a 3.5 server cannot take as one.
+    assert.match(
+      answers.map(({ byQuorum }) => (byQuorum ? 'write' : 'read')).join(' '),
+      /^write (read )+write write$/,
     );
     assert.ok(repeats.every(({ sentAt, at }) => batch.at <= sentAt && sentAt <= at));
   });
