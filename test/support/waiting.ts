@@ -35,6 +35,17 @@ export function reaches(state, wanted: string) {
   return firstValueFrom(state.connection$.pipe(filter((current) => current === wanted)));
 }
 
+/** Loses a create's request or reply, and runs `meanwhile` between the loss and the reconnection. */
+export async function losingCreate({ state, proxy }, lose: string, path: string, write, meanwhile) {
+  await proxy[lose]({ operation: 'create', path, thenRefuse: true });
+  const writing = write();
+  writing.catch(() => {});
+  await reaches(state, 'suspended');
+  await meanwhile();
+  await proxy.heal();
+  return writing;
+}
+
 export function aborted(signal: AbortSignal) {
   return until(() => signal.aborted);
 }

@@ -9,7 +9,7 @@ import { ClusterState, Mutex, OutcomeUnknownError, SequenceOverflowError } from 
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { findInstallation } from '../../../dist/testing/runtimes.js';
 import { closing, needsInstalledServer, needsServer } from '../../support/context.js';
-import { reaches, untilEqual } from '../../support/waiting.js';
+import { losingCreate, reaches, untilEqual } from '../../support/waiting.js';
 
 const DIRECTORIES = ['/plain', '/own', '/twice', '/numbered', '/watched', '/lock'];
 
@@ -42,15 +42,8 @@ describe('a directory that has had 2^31 - 1 children @soak', () => {
     other = closing(await ClusterState.connect(zk.connectString));
   });
 
-  async function losingReply(path, write, meanwhile) {
-    await proxy.loseReply({ operation: 'create', path, thenRefuse: true });
-    const writing = write();
-    writing.catch(() => {});
-    await reaches(state, 'suspended');
-    await meanwhile();
-    await proxy.heal();
-    return writing;
-  }
+  const losingReply = (path, write, meanwhile) =>
+    losingCreate({ state, proxy }, 'loseReply', path, write, meanwhile);
 
   it('refuses a sequential create whose number is taken', async () => {
     assert.equal(await state.createSequential('/plain/n-'), '/plain/n-2147483647');

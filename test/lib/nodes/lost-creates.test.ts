@@ -10,7 +10,7 @@ import {
 import { startZooKeeper } from 'zk-cluster-state/testing';
 import { closing, connect, connectViaProxy, DRIVER } from '../../support/context.js';
 import { openStorm } from '../../support/recipes.js';
-import { reaches, until } from '../../support/waiting.js';
+import { losingCreate, until } from '../../support/waiting.js';
 
 describe('a persistent create whose reply is lost', () => {
   let state, proxy, other;
@@ -20,16 +20,8 @@ describe('a persistent create whose reply is lost', () => {
     await state.mkdirs('/dir');
   });
 
-  /** Runs `meanwhile` between the loss and the reconnection. */
-  async function losing(lose: string, write, meanwhile, path = '/dir/') {
-    await proxy[lose]({ operation: 'create', path, thenRefuse: true });
-    const writing = write();
-    writing.catch(() => {});
-    await reaches(state, 'suspended');
-    await meanwhile();
-    await proxy.heal();
-    return writing;
-  }
+  const losing = (lose: string, write, meanwhile, path = '/dir/') =>
+    losingCreate({ state, proxy }, lose, path, write, meanwhile);
 
   const consume = async () => {
     const name = await until(async () => (await other.getChildren('/dir'))[0]);
