@@ -1,4 +1,13 @@
 /// <reference types="node" preserve="true" />
+/**
+ * A ZooKeeper client for Node.js, with recipes in the manner of Apache Curator: leader election,
+ * locks, work queues, schedules, service discovery and machine ids.
+ *
+ * Start with {@link ClusterState}, the client on which every recipe runs. {@link StormClusterState}
+ * adds typed records in the layout of Apache Storm's cluster state.
+ *
+ * @module zk-cluster-state
+ */
 export * from './lib/index.js';
 
 export { LeaderLatch } from './recipes/leader/leader-latch.js';

@@ -6,33 +6,49 @@ import { type ConnectionState, type Holding, Holdings } from './support/diagnost
 import { perClient } from './support/per-client.js';
 import type { View } from './view.js';
 
-/** A snapshot of a client's state, which `JSON.stringify` accepts as it is. */
+/**
+ * A snapshot of a client's state, from {@link ClusterState.inspect}. `JSON.stringify` accepts it as
+ * it is.
+ *
+ * @category Monitoring
+ */
 export interface Inspection {
   /**
    * Whether the session is connected, and a server has answered a request that was sent within the
    * session timeout. If the session holds something or is waiting to, its lease must also have time
-   * left. It is false from the first step of `close`, so that a draining process attracts no traffic.
+   * left. It is false as soon as `close` is called, so that a process which is shutting down
+   * attracts no traffic.
    */
   healthy: boolean;
+  /** The connection state, as `connection$` last emitted it. */
   connection: ConnectionState;
-  /** The address of the connected server, which may be read-only, or `undefined` if there is none. */
+  /**
+   * The address of the connected server, which may be read-only, or `undefined` if there is none.
+   */
   server: string | undefined;
-  /** In hex, as the server logs it. `undefined` while the client has no session. */
+  /** The session's id in hex, as the server logs it, or `undefined` while there is no session. */
   sessionId: string | undefined;
-  /** The session timeout, as negotiated with the server. */
+  /** The session timeout in milliseconds, as negotiated with the server. */
   sessionTimeoutMs: number;
   /**
-   * The time left on the lease, for which the ensemble certainly cannot expire the session. The lease
-   * is renewed only while the session holds something or writes, so 0 is normal for an idle client.
+   * The milliseconds left on the lease, for which the ensemble certainly cannot expire the session.
+   * The lease is renewed only while the session holds something or writes, so 0 is normal for an
+   * idle client.
    */
   leaseLeftMs: number;
-  /** The number of watched paths. A tree counts as one. */
+  /** The number of watched paths, those of recipes included. A tree counts as one. */
   watches: number;
+  /** The number of ephemeral nodes that the client restores, as after `setEphemeralNode`. */
   keptNodes: number;
+  /** The leaderships, locks, partitions and machine ids that the client holds. */
   holding: Holding[];
-  /** Every callback that a recipe or `hold.run` has started and that has not ended, the oldest first. */
+  /**
+   * The callbacks that a recipe or `hold.run` has started and that have not ended, oldest first.
+   */
   running: RunningCallback[];
+  /** The number of requests that have been sent and not yet answered. */
   requestsInFlight: number;
+  /** The number of calls that wait to be sent, behind other requests or for a connection. */
   requestsQueued: number;
 }
 

@@ -17,56 +17,102 @@ import { START_OPTIONS } from './support/connect-options.js';
 import { CONNECT_TIMEOUT_MS } from './support/startup.js';
 import type { WaitOptions } from './support/waiting.js';
 
-/** How a request that lost its connection is repeated. Waiting for a connection uses up no retry. */
+/**
+ * How a request is repeated if it lost its connection or was throttled. Waiting for a connection
+ * uses up no retry. A write is repeated only where that is safe.
+ *
+ * @category Clients
+ */
 export interface RetryOptions {
-  /** Default 10. May be `Infinity`. */
+  /** How often a request may be repeated. It may be `Infinity`. Default 10. */
   retries?: number;
-  /** The first pause. Default 10. */
+  /**
+   * The first pause between two retries, in milliseconds. Jitter may make each pause up to twice as
+   * long. Default 10.
+   */
   minTimeoutMs?: number;
-  /** The longest pause. Default 1,000. */
+  /** The longest pause between two retries, in milliseconds. Default 1,000. */
   maxTimeoutMs?: number;
-  /** How much each pause grows. Default 2. */
+  /** The factor by which each pause grows, at least 1. Default 2. */
   factor?: number;
 }
 
+/**
+ * The options of {@link ClusterState.start}, which `connect` takes too.
+ *
+ * @category Clients
+ */
 export interface StartOptions {
-  /** The session timeout to ask for. The server may grant more or less. Default 10,000. */
+  /**
+   * The session timeout to ask for, in milliseconds. The server may grant more or less. Default
+   * 10,000.
+   */
   sessionTimeoutMs?: number;
-  /** How long `connect` may take. Default 15,000. A client from `start` never gives up. */
+  /**
+   * How long `connect` may take, in milliseconds. A client from `start` never gives up. Default
+   * 15,000.
+   */
   connectTimeoutMs?: number;
-  /** How long one call may take, outages included. Default 30,000, or two session timeouts if longer. */
+  /**
+   * How long one call may take, in milliseconds, outages included. Default 30,000, or twice
+   * `sessionTimeoutMs` if that is longer.
+   */
   operationTimeoutMs?: number;
   /**
-   * The largest request, which should be the servers' `jute.maxbuffer`. Default 1,048,575, as on the
-   * servers.
+   * The largest request in bytes, which should be the servers' `jute.maxbuffer`. Default 1,048,575,
+   * as on the servers.
    */
   maxRequestBytes?: number;
-  /** The largest reply to one read, such as a listing of very many children. Default 64 MiB. */
+  /**
+   * The largest reply to one read in bytes, such as a listing of very many children. Default
+   * 64 MiB.
+   */
   maxReplyBytes?: number;
+  /** How a request is repeated after a lost connection. By default, up to 10 times. */
   retry?: RetryOptions;
   /**
-   * Default `'wire'`, which is plain JavaScript. `'native'` is Apache's C client, which has fewer
-   * features.
+   * What speaks ZooKeeper's protocol. The default, `'wire'`, is plain JavaScript. `'native'` is
+   * Apache's C client, which needs the packages `zookeeper` and `koffi`. It has no transactions,
+   * fences, TLS or SASL, and cannot create a node with an ACL.
    */
   driver?: 'wire' | 'native';
-  /** Whether to create a missing chroot. Default true. */
+  /**
+   * Whether to create a missing chroot. With `false`, a missing chroot reads as an empty tree, and
+   * nothing can be created in it. Default true.
+   */
   createChroot?: boolean;
-  /** Whether to also use the servers that the ensemble's configuration lists. Default false. */
+  /**
+   * Whether to watch `/zookeeper/config`, and also use the servers that it lists. Default false.
+   */
   followReconfig?: boolean;
   /**
-   * Whether to read from a server that has lost its quorum, while the client has no live session. Such
-   * data may be stale, or may never have been committed. Default false.
+   * Whether to read from a server that has lost its quorum, while the client has no live session.
+   * Such data may be stale, or may never have been committed. Default false.
    */
   allowReadOnly?: boolean;
-  /** Connects with TLS. The server's certificate is checked against the name in the connect string. */
+  /**
+   * Connects with TLS: `true`, the options of `tls.connect`, or a function that returns those. The
+   * server's certificate is checked against the name in the connect string. Default false.
+   */
   tls?: boolean | TlsOption;
-  /** Logs in with SASL. The login is repeated on every connection. */
+  /** Logs in with SASL, on every connection. By default there is no login. */
   sasl?: SaslOptions;
+  /**
+   * Credentials that are sent on every connection, as by ZooKeeper's `addauth`. By default, none.
+   */
   auth?: readonly Auth[];
-  /** The ACL of new nodes, parents included. By default they are open to everyone. */
+  /**
+   * The ACL of new nodes, parents and the chroot included. By default they are open to everyone.
+   */
   acl?: Acl;
 }
 
+/**
+ * The options of {@link ClusterState.connect}: those of `start`, and a signal that gives up
+ * connecting. The signal has no effect once the client has connected.
+ *
+ * @category Clients
+ */
 export interface ConnectOptions extends StartOptions, WaitOptions {}
 
 export interface Settings extends Ensemble {

@@ -1,4 +1,10 @@
 /// <reference types="node" preserve="true" />
+/**
+ * OpenTelemetry metrics and spans for the clients and recipes of this package. Call
+ * {@link instrument} once. It needs the optional package `@opentelemetry/api`.
+ *
+ * @module zk-cluster-state/otel
+ */
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { type MeterProvider, metrics, trace, type TracerProvider } from '@opentelemetry/api';
 import { checkOptions } from '../lib/support/index.js';
@@ -9,20 +15,55 @@ import { workListeners } from './work-metrics.js';
 
 const SCOPE = 'zk-cluster-state';
 
+/**
+ * The options of {@link instrument}.
+ *
+ * @category Monitoring
+ */
 export interface InstrumentOptions {
-  /** By default the global one, which must be registered by now. */
+  /**
+   * The provider of the metrics. By default the global one, which must be registered before
+   * `instrument` is called.
+   */
   meterProvider?: MeterProvider;
-  /** By default the global one. */
+  /** The provider of the spans. By default the global one. */
   tracerProvider?: TracerProvider;
 }
 
+/**
+ * The handle that {@link instrument} returns. Disposing of it, as with `using`, calls `stop`.
+ *
+ * @category Monitoring
+ */
 export interface Instrumentation extends Disposable {
+  /**
+   * Stops listening to the clients. A second call does nothing. The gauges stay registered with the
+   * meter.
+   *
+   * @throws Nothing.
+   */
   stop(): void;
 }
 
 /**
- * Turns what every client of this thread publishes into OpenTelemetry metrics and spans. Call it
- * once, before connecting.
+ * Turns what every client of this thread publishes on its diagnostics channels into OpenTelemetry
+ * metrics and spans. Call it once, before connecting.
+ *
+ * The metrics are named `zk.*`, and cover calls, connections, locks and leaderships, running
+ * callbacks, queues and schedules. Each leadership, lock and owned partition is a span, and so is
+ * each call that is made within another span.
+ *
+ * @returns A handle that stops the instrumentation.
+ * @throws `InvalidOptionError` if an option is unknown.
+ *
+ * @example
+ * ```ts
+ * import { instrument } from 'zk-cluster-state/otel';
+ *
+ * instrument(); // after your OpenTelemetry SDK has started
+ * ```
+ *
+ * @category Monitoring
  */
 export function instrument(options: InstrumentOptions = {}): Instrumentation {
   const { meterProvider = metrics, tracerProvider = trace } = checkOptions(options, [

@@ -5,9 +5,15 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { wallTime } from '../lib/support/index.js';
 
-/** A certificate and its private key, both in PEM. */
+/**
+ * A certificate and its private key, both in PEM.
+ *
+ * @category Test servers
+ */
 export interface Certificate {
+  /** The certificate, in PEM. */
   cert: string;
+  /** The private key, in PEM and not encrypted. */
   key: string;
 }
 

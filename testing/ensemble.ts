@@ -17,8 +17,13 @@ const READ_ONLY_MODE = {
   jvmOptions: ['-Dreadonlymode.enabled=true'],
 };
 
-/** One of an ensemble's servers. */
+/**
+ * One of the three servers of a {@link TestEnsemble}.
+ *
+ * @category Test servers
+ */
 export class TestServer extends RunningServer {
+  /** The server's id in the ensemble (its `myid`): 1, 2 or 3. */
   readonly id: number;
   readonly #links: Remote<PeerLinks>;
 
@@ -35,28 +40,50 @@ export class TestServer extends RunningServer {
     this.#links = links;
   }
 
-  /** Silences its links to the other servers. It goes on serving reads until `syncLimit` has passed. */
+  /**
+   * Partitions the server from the other two, by silently dropping the traffic between them. Its
+   * clients stay connected, and it goes on serving reads until `syncLimit` has passed.
+   *
+   * @returns A promise that resolves once the partition is in force.
+   * @throws `Error` if the ensemble has been closed.
+   */
   cutOff(): Promise<void> {
     return this.#links.isolate(this.id, false);
   }
 
   /**
-   * Cuts it off as `cutOff` does, but the others notice at once. A stranded leader is replaced
-   * without knowing.
+   * Partitions the server as `cutOff` does, but the other two see their connections close at once.
+   * So a stranded quorum leader is replaced while it still believes that it leads.
+   *
+   * @returns A promise that resolves once the partition is in force.
+   * @throws `Error` if the ensemble has been closed.
    */
   strand(): Promise<void> {
     return this.#links.isolate(this.id, true);
   }
 
-  /** Ends `cutOff` or `strand`. */
+  /**
+   * Ends the partition of `cutOff` or `strand`.
+   *
+   * @returns A promise that resolves once the links are open. It does not wait for the server to be
+   * back in the quorum, as {@link TestEnsemble.heal} does.
+   * @throws `Error` if the ensemble has been closed.
+   */
   rejoin(): Promise<void> {
     return this.#links.rejoin(this.id);
   }
 }
 
-/** Three servers. They end with `close`, or with the process that started them. */
+/**
+ * An ensemble of three test servers, from {@link startEnsemble}. They end with `close`, or with the
+ * process that started them.
+ *
+ * @category Test servers
+ */
 export class TestEnsemble extends Closeable {
+  /** The three servers, in the order of their ids. */
   readonly servers: readonly TestServer[];
+  /** The addresses of all three servers, for `ClusterState.connect`. */
   readonly connectString: string;
   readonly #host: HostProcess;
 
@@ -68,7 +95,12 @@ export class TestEnsemble extends Closeable {
     this.connectString = servers.map((server) => server.connectString).join();
   }
 
-  /** Starts a proxy to all three servers, whose link can be made to fail. */
+  /**
+   * Starts a proxy to all three servers, whose link can be made to fail.
+   *
+   * @returns The proxy, once it listens. Its `connectString` has one address for each server.
+   * @throws `Error` if the ensemble has been closed.
+   */
   proxy(): Promise<FaultProxy> {
     return FaultProxy.start(
       this.#host,
@@ -76,7 +108,12 @@ export class TestEnsemble extends Closeable {
     );
   }
 
-  /** Waits until exactly one server says that it leads. */
+  /**
+   * Waits until exactly one server says that it is the quorum leader.
+   *
+   * @returns That server.
+   * @throws `Error` if that takes more than 60 s.
+   */
   leader(): Promise<TestServer> {
     return poll('a quorum leader', async () => {
       const leaders = await this.#withMode('leader');
@@ -84,22 +121,38 @@ export class TestEnsemble extends Closeable {
     });
   }
 
-  /** Waits until some server follows. */
+  /**
+   * Waits until some server says that it is a follower.
+   *
+   * @returns The follower with the lowest id.
+   * @throws `Error` if that takes more than 60 s.
+   */
   follower(): Promise<TestServer> {
     return poll('a follower', async () => (await this.#withMode('follower'))[0]);
   }
 
-  /** Waits until some server has lost its quorum and serves reads. It needs `allowReadOnly`. */
+  /**
+   * Waits until some server has lost its quorum and serves reads. The ensemble must have been
+   * started with `allowReadOnly`.
+   *
+   * @returns The read-only server with the lowest id.
+   * @throws `Error` if that takes more than 60 s.
+   */
   readOnlyServer(): Promise<TestServer> {
     return poll('a read-only server', async () => (await this.#withMode('read-only'))[0]);
   }
 
   /**
-   * Ends every partition, starts every killed server, and waits until all three serve writes.
+   * Ends every partition between the servers, starts every killed server, and waits until all three
+   * serve writes. The faults of a proxy stay until its own `heal`.
    *
    * ZooKeeper does not always recover by itself. When both followers return to a leader that never
-   * noticed their absence, 3.8.0 can stop committing while every server reports health; and a server
-   * can be left outside the quorum. So if waiting does not help, this forces an election.
+   * noticed their absence, 3.8.0 can stop committing while every server reports health; and a
+   * server can be left outside the quorum. So if waiting does not help, this forces an election.
+   *
+   * @returns A promise that resolves once there are two followers, and a leader that commits
+   * writes.
+   * @throws `Error` if the ensemble has not recovered after about 80 s, or has been closed.
    */
   async heal(): Promise<void> {
     await Promise.all(this.servers.map((server) => server.rejoin()));
@@ -168,12 +221,38 @@ function routesFrom(from: number, between: (from: number, to: number) => PeerPor
   });
 }
 
+/**
+ * The options of {@link startEnsemble}, which apply to all three servers.
+ *
+ * @category Test servers
+ */
 export interface EnsembleOptions extends ServerOptions {
-  /** Makes a server that has lost its quorum serve reads to clients that have `allowReadOnly`. */
+  /**
+   * Makes a server that has lost its quorum serve reads to clients that have `allowReadOnly`.
+   * Default false.
+   */
   allowReadOnly?: boolean;
 }
 
-/** Starts three real servers whose links to each other can be cut. It needs an installed ZooKeeper. */
+/**
+ * Starts three real servers whose links to each other can be cut. It needs an installed ZooKeeper
+ * and Java.
+ *
+ * @returns The ensemble, once all three servers serve writes.
+ * @throws `InvalidOptionError` if an option is wrong, or `config` has a line that a test ensemble
+ * cannot follow, such as `dataDir` or `reconfigEnabled: true`.
+ * @throws `Error` if no ZooKeeper is installed, or a server exits or does not serve in time.
+ *
+ * @example
+ * ```ts
+ * await using ensemble = await startEnsemble();
+ * await using state = await ClusterState.connect(ensemble.connectString);
+ * await (await ensemble.leader()).kill();
+ * await ensemble.heal();
+ * ```
+ *
+ * @category Test servers
+ */
 export async function startEnsemble(options: EnsembleOptions = {}): Promise<TestEnsemble> {
   const { config, jvmOptions } = checkOptions(options, ['config', 'jvmOptions', 'allowReadOnly']);
   const readOnly = checkFlag('allowReadOnly', options.allowReadOnly) ? READ_ONLY_MODE : undefined;

@@ -4,8 +4,11 @@ import { createRequire } from 'node:module';
 import { delimiter, join, resolve } from 'node:path';
 
 /**
- * A way to run a server. `embedded` is this package's own stand-in, in memory, and the other two
- * are real.
+ * A way to run a test server. `'container'` runs ZooKeeper in Docker, and needs the optional
+ * package `testcontainers`. `'installed'` runs the ZooKeeper of this machine with Java.
+ * `'embedded'` is this package's own stand-in, which keeps its data in memory and needs only Node.
+ *
+ * @category Test servers
  */
 export type Runtime = 'container' | 'installed' | 'embedded';
 
@@ -69,7 +72,15 @@ async function askDocker(): Promise<boolean> {
   }
 }
 
-/** The ways in which this machine can run a real server, the preferred one first. */
+/**
+ * Finds the ways in which this machine can run a real ZooKeeper. An installed one is looked for in
+ * `ZOOKEEPER_HOME`, or else where Debian and Homebrew put it.
+ *
+ * @returns `'container'` and `'installed'` as far as they are available, in that order of
+ * preference. The list never has `'embedded'`, which always works.
+ * @throws Node's own error if the folder of an installation cannot be read.
+ * @category Test servers
+ */
 export async function availableRuntimes(): Promise<Runtime[]> {
   const runtimes: Runtime[] = (await (dockerAnswers ??= askDocker())) ? ['container'] : [];
   return hasInstalledServer() ? [...runtimes, 'installed'] : runtimes;

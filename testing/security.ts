@@ -3,16 +3,36 @@ import { Authority } from './certificates.js';
 import type { Credentials } from './host/ports.js';
 import type { ServerSpec } from './host/server-config.js';
 
+/**
+ * The options that secure a test server. The embedded server has neither TLS nor SASL.
+ *
+ * @category Test servers
+ */
 export interface SecurityOptions {
-  /** Serves TLS only, and asks for a client certificate. It needs the `openssl` command. */
+  /**
+   * Serves TLS only, and requires a client certificate. It needs the `openssl` command. Default
+   * false.
+   */
   tls?: boolean;
-  /** Requires a DIGEST-MD5 login. `users` maps each name to its password. */
+  /**
+   * Requires a DIGEST-MD5 login. `users` maps each name to its password, and `true` makes the one
+   * user `app`. Default false.
+   */
   sasl?: boolean | { users: Readonly<Record<string, string>> };
 }
 
-/** The options with which a client gets into a test server. */
+/**
+ * The options of `ClusterState.connect` with which a client logs in to a secured test server.
+ *
+ * @category Test servers
+ */
 export interface TestConnectOptions {
+  /**
+   * The certificate of the server's authority, and a client certificate for `CN=client` with its
+   * key, all in PEM. It is present if the server has `tls`.
+   */
   tls?: { ca: string; cert: string; key: string };
+  /** The login of the server's first user. It is present if the server has `sasl`. */
   sasl?: { username: string; password: string };
 }
 

@@ -34,23 +34,40 @@ const OFFICIAL_IMAGE = 'zookeeper:3.9';
 const NOT_INSTALLED = `${NO_SERVER}. ${OR_EMBEDDED}`;
 const NO_RUNTIME = `${NO_SERVER}, or start Docker and install testcontainers. ${OR_EMBEDDED}`;
 
+/**
+ * The options that {@link startZooKeeper} and {@link startEnsemble} have in common.
+ *
+ * @category Test servers
+ */
 export interface ServerOptions {
   /**
-   * Lines of `zoo.cfg`, over defaults that allow sessions from 400 ms to 60 s. Those that name the
-   * server's address or its peers are refused.
+   * Lines of `zoo.cfg`, over defaults that allow session timeouts from 400 ms to 60 s. Lines that
+   * name the server's address or its peers are refused. The embedded server takes only `tickTime`,
+   * `minSessionTimeout` and `maxSessionTimeout`.
    */
   config?: Readonly<Record<string, string | number | boolean>>;
-  /** Arguments for `java`, such as `-Djute.maxbuffer=4194304`. */
+  /**
+   * Arguments for `java`, such as `-Djute.maxbuffer=4194304`. In a container they cannot hold
+   * spaces. The embedded server takes a few properties, and refuses the others.
+   */
   jvmOptions?: readonly string[];
 }
 
+/**
+ * The options of {@link startZooKeeper}.
+ *
+ * @category Test servers
+ */
 export interface ZooKeeperOptions extends ServerOptions, SecurityOptions {
   /**
-   * By default `ZK_TEST_RUNTIME`, else a container where Docker answers, else an installed server.
-   * `embedded` needs only Node, and is never chosen unasked.
+   * How to run the server. The default is the environment variable `ZK_TEST_RUNTIME`, else a
+   * container if Docker answers, else an installed server. `'embedded'` is never chosen unasked.
    */
   runtime?: Runtime;
-  /** The container's image. By default `ZK_TEST_IMAGE`, else the official one. */
+  /**
+   * The container's image. The default is the environment variable `ZK_TEST_IMAGE`, else
+   * `zookeeper:3.9`.
+   */
   image?: string;
   /** The port on loopback, for programs that expect a fixed one. By default a free one. */
   port?: number;
@@ -66,6 +83,7 @@ export interface Controls {
 
 /** What a standalone server and a member of an ensemble have in common. */
 export abstract class RunningServer {
+  /** The server's `host:port`, for `ClusterState.connect`. It stays the same across restarts. */
   readonly connectString: string;
   /** The server's version as it reports it, such as `3.10.0`. */
   readonly version: string;
@@ -87,38 +105,67 @@ export abstract class RunningServer {
   /**
    * Starts a proxy to this server, whose link can be made to fail. Give each client that needs its
    * own faults its own proxy.
+   *
+   * @returns The proxy, once it listens. Connect the client to the proxy's `connectString`.
+   * @throws `Error` if the test server has been closed.
    */
   proxy(): Promise<FaultProxy> {
     return FaultProxy.start(this.host, [this.address]);
   }
 
-  /** Stops the server as `kill -9` does. Its data stays. */
+  /**
+   * Stops the server as `kill -9` does. Its data stays.
+   *
+   * @returns A promise that resolves once the server has stopped.
+   * @throws `Error` if the test server has been closed.
+   */
   kill(): Promise<void> {
     return this.#controls.stop();
   }
 
-  /** Starts a killed server on the same data and port, and waits until it serves. */
+  /**
+   * Starts a killed server on the same data and port. A running server is left running.
+   *
+   * @returns A promise that resolves once the server serves clients. A member of an ensemble needs
+   * a quorum for that, or `allowReadOnly`.
+   * @throws `Error` if the server exits, does not serve within 60 s, or has been closed.
+   */
   async start(): Promise<void> {
     await this.#controls.start();
   }
 
-  /** Kills the server, and starts it again on the same data and port. */
+  /**
+   * Kills the server, and starts it again on the same data and port.
+   *
+   * @returns A promise that resolves once the server serves clients again.
+   * @throws The errors of `start`.
+   */
   async restart(): Promise<void> {
     await this.kill();
     await this.start();
   }
 
-  /** Restarts on the same port with no data, as after the loss of its disk. */
+  /**
+   * Restarts the server on the same port with no data, as after the loss of its disk.
+   *
+   * @returns A promise that resolves once the server serves clients again.
+   * @throws The errors of `start`.
+   */
   async wipe(): Promise<void> {
     await this.#controls.erase();
     await this.start();
   }
 
   /**
-   * Moves the embedded server's wall clock by `ms`, or back if that is negative. Schedules and
-   * delayed items that have become due start within a second. No session expires through it.
+   * Moves the embedded server's wall clock. Schedules and delayed items that have become due start
+   * within a second. No session expires through it, and your process's own clock does not move.
    *
+   * @param ms The step in milliseconds. A negative step moves the clock back.
+   * @returns A promise that resolves once the clock has moved.
    * @throws `UnsupportedError` on a real server, which goes by its host's clock.
+   * @throws `InvalidOptionError` if `ms` is not a whole number, or would take the clock out
+   * of the years 1970 to 9998.
+   * @throws `Error` if the test server has been closed.
    */
   async advanceClock(ms: number, ...extra: []): Promise<void> {
     refuseOptions('advanceClock', extra);
@@ -137,14 +184,25 @@ export abstract class RunningServer {
     return false;
   }
 
-  /** The figures of `mntr` without their `zk_` prefix, such as `watch_count`. */
+  /**
+   * Reads the server's metrics, with the four-letter word `mntr`.
+   *
+   * @returns The numeric figures, by their names without the `zk_` prefix, such as `watch_count`.
+   * @throws `Error` if the server does not answer, or `4lw.commands.whitelist` lacks `mntr`.
+   */
   metrics(): Promise<Record<string, number>> {
     return metricsOf(this.address);
   }
 }
 
-/** A standalone server. It ends with `close`, or with the process that started it. */
+/**
+ * A standalone test server, from {@link startZooKeeper}. It ends with `close`, or with the process
+ * that started it.
+ *
+ * @category Test servers
+ */
 export class TestZooKeeper extends RunningServer implements AsyncDisposable {
+  /** How the server is run. */
   readonly runtime: Runtime;
   /**
    * The `tls` and `sasl` options with which `ClusterState.connect` logs in as the first user. Empty
@@ -172,7 +230,16 @@ export class TestZooKeeper extends RunningServer implements AsyncDisposable {
     return this.runtime === 'embedded';
   }
 
-  /** Makes another client certificate that this server trusts. Its id in an `x509` ACL is `CN=<name>`. */
+  /**
+   * Makes another client certificate, signed by the authority that this server trusts.
+   *
+   * @param options.name The certificate's common name. Its id in an `x509` ACL is `CN=<name>`.
+   * @param options.expired Whether to make a certificate that has already expired. Default false.
+   * @returns The certificate and its key.
+   * @throws `InvalidOptionError` if an option is wrong, or the server was started without
+   * `tls`.
+   * @throws `Error` if the `openssl` command fails.
+   */
   issueCertificate(options: { name: string; expired?: boolean }): Certificate {
     const { name, expired } = checkOptions(options, ['name', 'expired']);
     if (!this.#authority) {
@@ -185,11 +252,23 @@ export class TestZooKeeper extends RunningServer implements AsyncDisposable {
     );
   }
 
-  /** Removes the server, its data and its proxies. */
+  /**
+   * Stops the server and its proxies, and deletes its data. Data in a `dataDir` or `dataLogDir` of
+   * your own stays.
+   *
+   * @returns A promise that resolves once the server is gone. A second call waits for the first.
+   * @throws Nothing.
+   */
   close(): Promise<void> {
     return this.host.close();
   }
 
+  /**
+   * Calls `close`, at the end of an `await using` block.
+   *
+   * @returns A promise that resolves once the server is gone.
+   * @throws Nothing.
+   */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
@@ -201,7 +280,24 @@ export function checkJvmOptions(options: readonly string[] = []): readonly strin
   return isValid ? options : refuse('jvmOptions', 'an array of strings', options);
 }
 
-/** Starts a server for a test. */
+/**
+ * Starts a standalone ZooKeeper server for a test.
+ *
+ * @returns The server, once it serves clients.
+ * @throws `InvalidOptionError` if an option is wrong, or the embedded server lacks what it
+ * asks for.
+ * @throws `Error` if no runtime is available, the port is taken, `openssl` fails, or the server
+ * exits or does not serve within 60 s.
+ *
+ * @example
+ * ```ts
+ * await using zk = await startZooKeeper({ runtime: 'embedded' });
+ * await using state = await ClusterState.connect(zk.connectString);
+ * await state.setData('/greeting', 'hello');
+ * ```
+ *
+ * @category Test servers
+ */
 export async function startZooKeeper(options: ZooKeeperOptions = {}): Promise<TestZooKeeper> {
   const { ZK_TEST_RUNTIME, ZK_TEST_IMAGE } = process.env;
   const {

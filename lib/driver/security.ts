@@ -4,32 +4,59 @@ import type { Auth } from '../protocol/acl.js';
 import { checkChoice, checkNonEmpty, checkOptions } from '../support/checks.js';
 import { deepCopy } from '../support/isolate.js';
 
-/** The options of `tls.connect`, such as `ca`, `cert`, `key`, `pfx` and `passphrase`. */
+/**
+ * The options of Node's `tls.connect`, such as `ca`, `cert`, `key`, `pfx` and `passphrase`. They
+ * take the contents of files, and not their paths.
+ *
+ * @category Security
+ */
 export type TlsOptions = Omit<ConnectionOptions, 'host' | 'port' | 'path' | 'socket'>;
 
-/** TLS options, or a function that is called for each connection, so that certificates can be rotated. */
+/**
+ * TLS options, or a function that returns them. The function is called for each connection, so that
+ * certificates can be rotated without a restart.
+ *
+ * @category Security
+ */
 export type TlsOption = TlsOptions | (() => TlsOptions | Promise<TlsOptions>);
 
+/**
+ * A SASL login with a name and password. It does not encrypt the connection, so use TLS with it.
+ *
+ * @category Security
+ */
 export interface DigestMd5Options {
+  /** The SASL mechanism. `'DIGEST-MD5'` is the default. */
   mechanism?: 'DIGEST-MD5';
+  /** The user's name, which is also the id of the user's `sasl` entry in an ACL. */
   username: string;
+  /** The user's password. */
   password: string;
 }
 
 /**
- * A Kerberos login. The ticket comes from the ticket cache, or from the keytab in `KRB5_CLIENT_KTNAME`.
+ * A Kerberos login, which needs the optional package `kerberos`. The ticket comes from the ticket
+ * cache, or from the keytab in `KRB5_CLIENT_KTNAME`.
+ *
+ * @category Security
  */
 export interface KerberosOptions {
+  /** The SASL mechanism, which selects Kerberos. */
   mechanism: 'GSSAPI';
   /**
-   * The servers' principal, as `service[/host[@REALM]]`. If the host is missing or is `_HOST`, the name
-   * of the server being dialled is used. Default `zookeeper`.
+   * The servers' principal, as `service[/host[@REALM]]`. If the host is missing or is `_HOST`, the
+   * name of the server being dialled is used. Default `zookeeper`.
    */
   service?: string;
-  /** Whose ticket to use. By default, the first in the cache or keytab. */
+  /** The client's principal, whose ticket is used. By default, the first in the cache or keytab. */
   principal?: string;
 }
 
+/**
+ * The `sasl` option of a client: a login with DIGEST-MD5 or with Kerberos.
+ *
+ * @category Security
+ */
 export type SaslOptions = DigestMd5Options | KerberosOptions;
 
 // The errors here never quote a value, which may be a key or a password.

@@ -51,12 +51,26 @@ export interface RunExtras extends Omit<Partial<RunPlan>, 'timeoutMs' | 'drainMs
 }
 
 /**
- * One acquisition of a lock, or of a node of your own. A hold is lost when its node is deleted, or when
- * its session can no longer be proved alive. It then stays lost, and its node is removed. Pass the
- * whole object as the `fence` of a write.
+ * One acquisition of a lock, or of a node of your own (see {@link ClusterState.hold}). A hold is
+ * lost when its node is deleted, or when its session can no longer be proved alive. It then stays
+ * lost, and its node is removed. Pass the whole object as the `fence` of a write.
+ *
+ * A hold's own `close` is the same as `release`: it takes effect at once, and does not wait for the
+ * work of `run`.
+ *
+ * @example
+ * ```ts
+ * await using hold = await new Mutex(state, '/locks/report').acquire();
+ * await state.setData('/report', 'done', { fence: hold });
+ * ```
+ *
+ * @category Locks
  */
 export class Hold extends Resource {
-  /** Greater than that of every earlier hold which excluded this one. */
+  /**
+   * The fencing token, which is greater than that of every earlier hold that excluded this one.
+   * Send it with writes to other systems, so that they can refuse a former holder.
+   */
   readonly token: bigint;
   /** @internal The unbroken stretch for which the node is certainly held. */
   readonly term: Lifetime;
@@ -79,22 +93,43 @@ export class Hold extends Resource {
     if (!settings.keepsNode) term.onEnd(() => this.#releaseAfterTerm());
   }
 
-  /** Aborts on release, on a request to resign, and on loss, before anybody else can hold. */
+  /**
+   * Aborts when the hold is released or lost, when its holder is asked to resign, or when its `run`
+   * times out. That is before anybody else can acquire the lock, unless somebody deletes the node
+   * or ends the session by force.
+   */
   get signal(): AbortSignal {
     return this.term.signal;
   }
 
-  /** Whether the hold is still good. This is computed at each read, as `LeaderLatch.isLeader` is. */
+  /**
+   * Whether the hold is still good. Each read checks the clock, so it is right even just after a
+   * pause of the process.
+   */
   get isHeld(): boolean {
     return !this.term.isOver;
   }
 
   /**
-   * Runs `work`, releases the hold, and resolves with the work's result. `close` waits for the work.
-   * This method can be called only once.
+   * Runs `work`, and then releases the hold. Closing the client waits for the work, for up to
+   * `drainMs`. A hold can run only once.
    *
-   * If the hold ends first, another holder may have overlapped the work, so the call rejects: with
-   * `FencedError` if the node was deleted, and otherwise with the reason of the hold's signal.
+   * If the hold ends first, another holder may have overlapped the work, so the call rejects even
+   * if the work returns. It still waits for the work to end, unless it has a `timeoutMs`. Work that
+   * releases the hold itself counts as complete.
+   *
+   * @param work Gets this hold, and should stop when the hold's signal aborts.
+   * @returns The work's result, once the hold is released.
+   * @throws Whatever `work` throws.
+   * @throws {@link FencedError} if somebody deleted the hold's node.
+   * @throws {@link SessionLostError} if the session was lost.
+   * @throws {@link LeaseLapsedError} if the session could no longer be proved alive.
+   * @throws {@link ResignationRequestedError} if somebody asked the holder to resign.
+   * @throws {@link HandlerTimeoutError} if the work outlasted `timeoutMs`.
+   * @throws {@link ClosedError} if the hold was released before the call, or the client was closed
+   * and stopped waiting for the work.
+   * @throws {@link InvalidOptionError} if an argument is wrong, or the hold has run before.
+   * @throws The errors of {@link Hold.release}.
    */
   run<T>(work: (hold: Hold) => T | PromiseLike<T>, options?: RunOptions): Promise<T>;
   /** @internal */
@@ -146,7 +181,14 @@ export class Hold extends Resource {
     throw outcome.error;
   }
 
-  /** Ends the hold at once, and deletes its node. It does not wait out an outage. */
+  /**
+   * Ends the hold at once, and deletes its node. It may be called more than once.
+   *
+   * @returns A promise that resolves once the node is deleted. It does not wait out an outage: the
+   * node is then deleted once the client has reconnected.
+   * @throws {@link NoAuthError} if an ACL forbids the delete.
+   * @throws {@link InvalidOptionError} if it is given options.
+   */
   async release(...extra: []): Promise<void> {
     refuseOptions('release', extra);
     return this.close();

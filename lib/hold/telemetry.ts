@@ -5,33 +5,64 @@ import { Holdings } from '../support/diagnostics.js';
 import { perClient } from '../support/per-client.js';
 import type { Hold, HoldSettings } from './hold.js';
 
-/** The kind of lock. `'custom'` is a hold that `ClusterState.hold` gave. */
+/**
+ * The kind of lock in a {@link HoldMessage}. `'read'` and `'write'` are the sides of a
+ * `ReadWriteLock`, `'permit'` is a semaphore's, and `'custom'` is a hold from `ClusterState.hold`.
+ *
+ * @category Monitoring
+ */
 export type HoldKind = 'mutex' | 'read' | 'write' | 'permit' | 'custom';
 
-/** Published on `zk-cluster-state:term` when a latch starts to lead, and when it stops. */
+/**
+ * The message on the diagnostics channel `zk-cluster-state:term`, published when a latch starts to
+ * lead, and when it stops. The messages about locks and partitions have the same fields.
+ *
+ * @category Monitoring
+ */
 export type TermMessage = {
-  /** The same object in both messages of one term or hold. */
+  /** Pairs the two messages of one term or hold, which have the same object here. */
   readonly id: object;
+  /** The path of the latch, lock or other recipe. */
   readonly path: string;
+  /** The holder's fencing token. */
   readonly token: bigint;
 } & (
   | {
+      /** The term or hold has started. */
       readonly event: 'started';
-      /** The time since the lock was asked for, or since the latch's start or previous term. */
+      /**
+       * The milliseconds since the lock was asked for, or since the latch's start or previous term.
+       */
       readonly waitedMs: number;
     }
   | {
+      /** The term or hold has ended. */
       readonly event: 'ended';
+      /** How long the term or hold lasted, in milliseconds. */
       readonly heldMs: number;
-      /** The `code` of the signal's reason, such as `'CLOSED'` or `'LEASE_LAPSED'`. */
+      /**
+       * The `code` of the error with which the holder's signal aborted, such as `'CLOSED'` or
+       * `'LEASE_LAPSED'`. It is `'UNKNOWN'` if that is no `ClusterStateError`.
+       */
       readonly reason: string;
     }
 );
 
-/** Published on `zk-cluster-state:hold` when a lock is granted, and when it is released or lost. */
+/**
+ * The message on the diagnostics channel `zk-cluster-state:hold`, published when a lock is granted,
+ * and when it is released or lost. `kind` is the kind of lock.
+ *
+ * @category Monitoring
+ */
 export type HoldMessage = TermMessage & { readonly kind: HoldKind };
 
-/** Published on `zk-cluster-state:partition` when an ownership starts, and when its signal aborts. */
+/**
+ * The message on the diagnostics channel `zk-cluster-state:partition`, published when a member
+ * starts to own a partition, and when that ownership's signal aborts. `partition` is the
+ * partition's name.
+ *
+ * @category Monitoring
+ */
 export type PartitionMessage = TermMessage & { readonly partition: string };
 
 const CHANNELS = {

@@ -9,47 +9,113 @@ import {
 } from '../support/checks.js';
 import { frozen } from '../support/isolate.js';
 
-/** ZooKeeper's permission bits. Combine them with `|`. */
+/**
+ * ZooKeeper's permission bits. Combine them with `|`.
+ *
+ * @category Security
+ */
 export const Perms = frozen({
+  /** Allows reading the node's data and listing its children. */
   READ: 1,
+  /** Allows writing the node's data. */
   WRITE: 2,
+  /** Allows creating children. */
   CREATE: 4,
+  /** Allows deleting children. */
   DELETE: 8,
+  /** Allows setting the node's ACL. */
   ADMIN: 16,
+  /** All five permissions. */
   ALL: 31,
 } as const);
 
+/**
+ * One entry of an ACL, which grants permissions to one identity.
+ *
+ * @category Security
+ */
 export interface AclEntry {
+  /**
+   * How the identity is established, such as `'world'`, `'digest'`, `'sasl'`, `'x509'` or `'ip'`.
+   */
   readonly scheme: string;
+  /** The identity within the scheme, such as `'anyone'` for `'world'`. */
   readonly id: string;
+  /** The permissions, as bits of {@link Perms}. */
   readonly perms: number;
 }
 
+/**
+ * A node's access control list. It needs at least one entry.
+ *
+ * @category Security
+ */
 export type Acl = readonly AclEntry[];
 
+/**
+ * Credentials for the `auth` option of a client.
+ *
+ * @category Security
+ */
 export interface Auth {
-  /** Usually `'digest'`, whose credentials are `'user:password'`. */
+  /** The authentication scheme, which is usually `'digest'`. */
   readonly scheme: string;
+  /** What the scheme takes as proof. For `'digest'`, that is `'user:password'`. */
   readonly credentials: string;
 }
 
-/** Full access for the identities that the writing connection has, and none for anyone else. */
+/**
+ * An ACL with full access for the identities of the writing connection, and none for anyone else.
+ * Java calls it `CREATOR_ALL_ACL`. A client that has no `auth`, `sasl` or client certificate gets
+ * {@link NoAuthError} for it.
+ *
+ * @category Security
+ */
 export const CREATOR_ONLY_ACL: Acl = frozen([{ scheme: 'auth', id: '', perms: Perms.ALL }]);
 
 export const OPEN_ACL: Acl = [{ scheme: 'world', id: 'anyone', perms: Perms.ALL }];
 
-/** One of the identities that a server knows a connection by. */
+/**
+ * One of the identities that a server knows a connection by.
+ *
+ * @category Security
+ */
 export interface Identity {
+  /** The authentication scheme, such as `'digest'`, `'sasl'`, `'x509'` or `'ip'`. */
   readonly scheme: string;
+  /** The identity within the scheme, such as a user's name or an address. */
   readonly id: string;
 }
 
+/**
+ * The options of {@link digestAclEntry}.
+ *
+ * @category Security
+ */
 export interface DigestOptions {
-  /** The servers' `DigestAuthenticationProvider.digestAlg`, such as `'SHA-256'`. Default SHA-1. */
+  /**
+   * The hash, which must be the servers' `DigestAuthenticationProvider.digestAlg`, such as
+   * `'SHA-256'`. Default SHA-1.
+   */
   algorithm?: string;
 }
 
-/** Makes the ACL entry that matches a client with `auth: [{ scheme: 'digest', credentials }]`. */
+/**
+ * Makes the ACL entry that matches a client with `auth: [{ scheme: 'digest', credentials }]`.
+ *
+ * @param credentials The client's `user:password`.
+ * @param perms The permissions to grant, as bits of {@link Perms}. By default, all.
+ * @returns The entry, whose id has the user's name and a hash in place of the password.
+ * @throws {@link InvalidOptionError} if an option is unknown, or Node has no such hash algorithm.
+ *
+ * @example
+ * ```ts
+ * const acl = [...CREATOR_ONLY_ACL, digestAclEntry('reader:secret', Perms.READ)];
+ * await state.setData('/token', 'abc', { acl });
+ * ```
+ *
+ * @category Security
+ */
 export function digestAclEntry(
   credentials: string,
   perms: number = Perms.ALL,

@@ -64,8 +64,15 @@ export interface Created {
   readonly stat?: Stat;
 }
 
+/**
+ * The result of {@link ClusterState.getAcl}.
+ *
+ * @category Security
+ */
 export interface NodeAcl {
+  /** The node's ACL. */
   readonly acl: Acl;
+  /** The node's metadata. Its `aversion` is the `version` that `setAcl` takes. */
   readonly stat: Stat;
 }
 

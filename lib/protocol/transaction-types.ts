@@ -2,8 +2,16 @@ import type { Acl } from './acl.js';
 import type { CreateMode, Data, Stat } from './node.js';
 
 /**
- * One operation of a transaction. Without a `version`, a check, delete or write needs only that the
- * node exists.
+ * One operation of {@link ClusterState.transaction}.
+ *
+ * - `check` changes nothing, and only requires that the node exists and has the `version`.
+ * - `delete` deletes a node that has no children.
+ * - `setData` writes the data of a node. Unlike the method, it does not create a missing node.
+ * - `create` creates a node and any missing parents. Its fields are as in {@link CreateOptions}.
+ *
+ * Without a `version`, a `check`, `delete` or `setData` needs only that the node exists.
+ *
+ * @category Nodes and transactions
  */
 export type TransactionOperation =
   | { readonly type: 'check'; readonly path: string; readonly version?: number }
@@ -31,7 +39,12 @@ interface ResultByType {
   check: Record<never, never>;
 }
 
-/** One result for each operation, in order. */
+/**
+ * The results of {@link ClusterState.transaction}, one for each operation, in order. A `create`
+ * gives `{ path }`, a `setData` gives `{ stat }`, and a `check` or `delete` gives `{}`.
+ *
+ * @category Nodes and transactions
+ */
 export type TransactionResults<Operations extends readonly TransactionOperation[]> = {
   -readonly [Index in keyof Operations]: ResultByType[Operations[Index]['type']];
 };

@@ -7,13 +7,20 @@ import { lapseChannel } from '../support/diagnostics.js';
 import { Lifetime } from '../support/lifetime.js';
 import { Lease } from './lease.js';
 
-/** The public facts about one ZooKeeper session. */
+/**
+ * One ZooKeeper session of a client, as {@link ClusterState.session} gives it.
+ *
+ * @category Clients
+ */
 export interface SessionInfo {
-  /** The session's id, as it appears in a `Stat`'s `ephemeralOwner`. It is 0 before the first session. */
+  /** The session's id, as in a `Stat`'s `ephemeralOwner`. It is `0n` before the first session. */
   readonly id: bigint;
-  /** The session timeout, as negotiated with the server. */
+  /** The session timeout in milliseconds, as negotiated with the server. */
   readonly timeoutMs: number;
-  /** Aborts with `SessionLostError` or `ClosedError`, before any call is sent on the next session. */
+  /**
+   * Aborts when the session ends, with `SessionLostError` or `ClosedError`. That is before any call
+   * is sent on the next session.
+   */
   readonly signal: AbortSignal;
 }
 

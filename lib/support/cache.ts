@@ -13,18 +13,31 @@ import { abortable, firstValue, Notifier, type WaitOptions } from './waiting.js'
 /** How long a cache with a file waits for a server, before it starts from the file. */
 const MAX_WAIT_FOR_SERVER_MS = 2000;
 
+/**
+ * The option with which a cache can start during an outage.
+ *
+ * @category Watches and caches
+ */
 export interface CacheFileOptions {
   /**
-   * A local file in which the cache saves what it shows. If no server has answered within two seconds,
-   * the cache starts from that file, with `isStale` true, and catches up later.
+   * The path of a local file in which the cache saves its contents, unencrypted. If the cache has
+   * not been loaded from a server within two seconds, it starts from that file, with `isStale`
+   * true, and catches up later. By default there is no file.
    */
   file?: string;
 }
 
-/** What one change of a cache did. The lists have ids for a collection, and paths for a tree. */
+/**
+ * What one change of a cache did. The lists have ids for a collection, and paths for a tree.
+ *
+ * @category Watches and caches
+ */
 export interface CacheChanges {
+  /** The entries that are new. */
   readonly added: readonly string[];
+  /** The entries whose data has changed. */
   readonly changed: readonly string[];
+  /** The entries that have gone. */
   readonly removed: readonly string[];
 }
 
@@ -50,10 +63,13 @@ interface Progress {
 }
 
 /**
- * The base of the in-memory caches, which a watch keeps up to date. During an outage a cache has the
- * last known values.
+ * The base class of the in-memory caches, {@link TreeCache} and {@link CollectionCache}, which a
+ * watch keeps up to date. During an outage a cache has the last known values.
+ *
+ * @category Watches and caches
  */
 export abstract class Cache extends Resource {
+  /** The path of the node at the root of what is cached. */
   readonly path: string;
   readonly #changes = new Subject<CacheChanges>();
   readonly #arrivals = new Notifier();
@@ -71,14 +87,19 @@ export abstract class Cache extends Resource {
     this.path = path;
   }
 
-  /** Emits after each change of the cache, and says what was added, changed and removed. */
+  /**
+   * Emits after each change of the cache, and says what was added, changed and removed. It never
+   * fails. It completes when the cache is closed, or when the cache has failed, whose error goes to
+   * `errors$`.
+   */
   get changes$(): Observable<CacheChanges> {
     return this.#changes.pipe(takeUntil(this.lifetime.ended$));
   }
 
   /**
    * Whether the cache may be missing changes: it has started from its file, or the client is not
-   * connected to a quorum. It turns false once the cache has caught up.
+   * connected to a quorum. It turns false once the cache has caught up, and stays true after the
+   * cache is closed or has failed.
    */
   get isStale(): boolean {
     return !this.#progress.isShown || this.lifetime.isOver;

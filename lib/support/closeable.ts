@@ -7,7 +7,12 @@ export abstract class Closeable implements AsyncDisposable {
     return this.#closing !== undefined;
   }
 
-  /** Closes the object. A second call waits for the first. */
+  /**
+   * Closes the object. A second call waits for the first.
+   *
+   * @returns A promise that resolves once the object is closed.
+   * @throws The error of its clean-up, if that fails.
+   */
   close(): Promise<void> {
     if (this.#closing) return this.#closing;
     // `#closing` is set before the work starts, because that work calls subscribers, which may call
@@ -18,6 +23,12 @@ export abstract class Closeable implements AsyncDisposable {
     return this.#closing;
   }
 
+  /**
+   * Calls `close`, at the end of an `await using` block.
+   *
+   * @returns A promise that resolves once the object is closed.
+   * @throws The errors of `close`.
+   */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }

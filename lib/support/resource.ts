@@ -6,8 +6,16 @@ import { ErrorStream, type Report, warn } from './error-stream.js';
 import { Lifetime } from './lifetime.js';
 import { Scope } from './scope.js';
 
+/**
+ * The options of `close`, on a client or a recipe.
+ *
+ * @category Clients
+ */
 export interface CloseOptions {
-  /** How long running callbacks may take. By default each has the `drainMs` of its recipe. */
+  /**
+   * How long to wait for running callbacks, in milliseconds from this call. With 0, `close` does
+   * not wait for them. By default each has the `drainMs` of its recipe.
+   */
   drainMs?: number;
 }
 
@@ -51,8 +59,9 @@ export abstract class Resource extends Closeable {
   }
 
   /**
-   * Emits background errors, which no call can throw. While nobody subscribes, they go to the `errors$`
-   * of the object that this one was made from, and finally to `process.emitWarning`.
+   * Emits background errors, which no call can throw. While nobody subscribes, they go to the
+   * `errors$` of the object that this one was made from, and finally to `process.emitWarning`. It
+   * never fails, and completes when this object is closed.
    */
   get errors$(): Observable<Error> {
     return this.#errors.errors$.pipe(takeUntil(this.lifetime.ended$));
@@ -65,8 +74,13 @@ export abstract class Resource extends Closeable {
 
   /**
    * Closes the object: it starts no new callback, waits for the running ones, and then releases
-   * everything. Inside such a callback, write `void x.close()`, or the callback would wait for itself.
-   * A second call with a smaller `drainMs` can shorten the wait.
+   * everything. Inside such a callback, write `void x.close()`, or the callback would wait for
+   * itself. A second call waits for the first, and can shorten the wait with a smaller `drainMs`.
+   *
+   * @returns A promise that resolves once the object is closed.
+   * @throws `InvalidOptionError` if an option is wrong.
+   * @throws The error of a release that fails, such as `NoAuthError` if an ACL forbids deleting a
+   * node.
    */
   override async close(options: CloseOptions = {}): Promise<void> {
     const { drainMs } = checkOptions(options, ['drainMs']);

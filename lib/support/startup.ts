@@ -6,8 +6,16 @@ import type { WaitOptions } from './waiting.js';
 
 export const CONNECT_TIMEOUT_MS = 15_000;
 
+/**
+ * The options of {@link ClusterState.ready}.
+ *
+ * @category Clients
+ */
 export interface ReadyOptions extends WaitOptions {
-  /** After this long, `ready` throws `ConnectionError`, and the client keeps trying. By default, never. */
+  /**
+   * How long to wait, in milliseconds. `ready` then throws `ConnectionError`, and the client keeps
+   * trying. By default there is no limit.
+   */
   timeoutMs?: number;
 }
 

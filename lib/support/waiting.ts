@@ -4,8 +4,13 @@ import { ClosedError } from '../errors.js';
 import { startTimer } from './clock.js';
 import { type Cancellation, onEnd } from './lifetime.js';
 
+/**
+ * The options of any call that waits.
+ *
+ * @category Clients
+ */
 export interface WaitOptions {
-  /** Ends the wait, which then rejects with the signal's reason. */
+  /** Aborts the call, which then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
 

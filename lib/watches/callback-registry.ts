@@ -6,6 +6,12 @@ import type { Listing, NodeEvent, Stat } from '../protocol/node.js';
 import { callSafely } from '../support/error-stream.js';
 import { HIDDEN, orHidden, type ExistsResult } from '../driver/lookup.js';
 
+/**
+ * A callback for one-shot watches, which {@link ClusterState.register} takes. If it throws or
+ * rejects, the error goes to `errors$`.
+ *
+ * @category Watches and caches
+ */
 export type NodeCallback = (event: NodeEvent) => unknown;
 
 type Aspect = 'data' | 'children';

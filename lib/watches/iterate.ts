@@ -8,21 +8,37 @@ import { Notifier, type WaitOptions } from '../support/waiting.js';
 
 const MAX_BUFFERED = 100_000;
 
+/**
+ * The options of {@link iterate}.
+ *
+ * @category Watches and caches
+ */
 export interface IterateOptions extends WaitOptions {
-  /** How many events may wait for the loop before it fails. Default 100,000. */
+  /**
+   * How many events may wait for the loop before it fails. It may be `Infinity`. Default 100,000.
+   */
   maxBuffered?: number;
 }
 
 /**
- * Lets `for await` read a watch. While the loop's body runs, a watch of values, such as `watchData`,
- * buffers only its latest value. Any other stream buffers its events in order. If more than
- * `maxBuffered` events wait, the loop gets the buffered ones and then `DataTooLargeError`. Leaving the
- * loop unsubscribes.
+ * Lets `for await` read a watch. While the loop's body runs, a watch of values, such as
+ * `watchData`, buffers only its latest value. Any other observable, such as `watchTree` or a result
+ * of `pipe`, buffers its events in order.
+ *
+ * @returns An async generator that subscribes when the loop starts, and unsubscribes when the loop
+ * is left. It ends when the watch completes. The errors below are thrown by the loop.
+ * @throws {@link DataTooLargeError} if more than `maxBuffered` events wait. The loop first gets the
+ * buffered ones.
+ * @throws {@link InvalidOptionError} if an option is wrong.
+ * @throws The error with which the watch fails, after the buffered values.
+ * @throws The signal's reason, if it aborts.
  *
  * @example
  * ```ts
  * for await (const level of iterate(state.watchData('/config/level'))) console.log(String(level));
  * ```
+ *
+ * @category Watches and caches
  */
 export async function* iterate<T>(
   watch: Observable<T>,

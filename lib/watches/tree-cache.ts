@@ -16,6 +16,11 @@ import type { WaitOptions } from '../support/waiting.js';
 import type { View } from '../view.js';
 import type { Watches } from './watches.js';
 
+/**
+ * The options of {@link ClusterState.cache}. The signal ends only the wait for the first load.
+ *
+ * @category Watches and caches
+ */
 export type CacheOptions = Pick<TreeOptions, 'maxDepth'> & CacheFileOptions & WaitOptions;
 
 /** @internal Implements `ClusterState.cache`. */
@@ -40,8 +45,19 @@ export async function openTreeCache(
 }
 
 /**
- * A subtree in memory, which a watch keeps up to date. During an outage it has the last known
- * values. A node that an ACL hides is left out, and passed to `errors$`.
+ * A subtree in memory, which a watch keeps up to date. {@link ClusterState.cache} makes one. During
+ * an outage it has the last known values. A node that an ACL hides is left out, and reported on
+ * `errors$`. If an ACL hides the root, the cache fails.
+ *
+ * @example
+ * ```ts
+ * const config = await state.cache('/config');
+ * config.changes$.subscribe(({ changed }) => {
+ *   for (const path of changed) console.log(path, config.get(path)?.toString());
+ * });
+ * ```
+ *
+ * @category Watches and caches
  */
 export class TreeCache extends Cache {
   readonly #data = new Map<string, Buffer>();
@@ -58,8 +74,14 @@ export class TreeCache extends Cache {
   }
 
   /**
-   * Returns a copy of a node's data, by its absolute path. It throws once the cache is closed or has
-   * failed.
+   * Reads a node's data from memory.
+   *
+   * @param path The node's absolute path, and not one relative to the cache's root.
+   * @returns A copy of the data, or `undefined` if the cache has no such node.
+   * @throws {@link ClosedError} if the cache or its client is closed.
+   * @throws The error with which the cache has failed, such as {@link NoAuthError}.
+   * @throws {@link InvalidPathError} if the path is malformed.
+   * @throws {@link InvalidOptionError} if it is given options.
    */
   get(path: string, ...extra: []): Buffer | undefined {
     refuseOptions('get', extra);
@@ -68,7 +90,14 @@ export class TreeCache extends Cache {
     return data && Buffer.from(data);
   }
 
-  /** Returns the names of a node's children, sorted. The list is empty if the node does not exist. */
+  /**
+   * Lists a node's children from memory.
+   *
+   * @param path The node's absolute path, and not one relative to the cache's root.
+   * @returns Their names, sorted. The list is empty if the cache has no such node, or if the
+   * children lie below `maxDepth`.
+   * @throws The errors of {@link TreeCache.get}.
+   */
   children(path: string, ...extra: []): string[] {
     refuseOptions('children', extra);
     this.lifetime.throwIfOver();

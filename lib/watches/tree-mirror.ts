@@ -13,10 +13,17 @@ import { DueNodes } from './due-nodes.js';
 const MAX_SORTED = 20_000;
 const NAMES_PER_CLOCK_READ = 128;
 
+/**
+ * A change of one node in a subtree, as {@link ClusterState.watchTree} emits it.
+ *
+ * @category Watches and caches
+ */
 export interface NodeChange {
+  /** What happened. `'changed'` means that the node has other data. */
   readonly type: 'added' | 'changed' | 'removed';
+  /** The node's absolute path, without the chroot. */
   readonly path: string;
-  /** For `removed`, the last data seen. */
+  /** The node's data. For `'removed'`, it is the last data seen. */
   readonly data: Buffer;
 }
 

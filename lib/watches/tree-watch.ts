@@ -11,6 +11,12 @@ import { SharedWatch, type WatchSource } from './shared-watch.js';
 import { type NodeChange, type TreeChange, TreeMirror, type TreeNode } from './tree-mirror.js';
 import type { WatchNotice } from './watch-registry.js';
 
+/**
+ * An event of {@link ClusterState.watchTree}. `synced` comes once, after the `added` events of the
+ * nodes that existed at the start.
+ *
+ * @category Watches and caches
+ */
 export type TreeEvent = NodeChange | { readonly type: 'synced' };
 
 /**

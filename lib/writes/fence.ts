@@ -5,11 +5,29 @@ import { requireWireDriver } from '../settings.js';
 import type { WriteHost } from './write-host.js';
 
 /**
- * What a write's `fence` option takes: a `Leadership`, a `Hold` or the like, as this package gave it
- * out.
+ * What a write's `fence` option takes: a `Leadership`, a `Hold`, a partition's ownership, a queue's
+ * item or a scheduled run. The server applies the write only while that holder's node exists, and
+ * so never after a successor has taken over.
+ *
+ * Pass the whole object, to the client that it came from. An object of your own with these two
+ * properties is refused.
+ *
+ * @example
+ * ```ts
+ * latch.whileLeader(async (leadership) => {
+ *   await state.setData('/plan', 'new plan', { fence: leadership });
+ * });
+ * ```
+ *
+ * @category Nodes and transactions
  */
 export interface Fence {
+  /** The fencing token, by which a system other than ZooKeeper can refuse a former holder. */
   readonly token: bigint;
+  /**
+   * Aborts when the holder must stop. A fenced write depends on the holder's node, and not on this
+   * signal, so it can still pass after the abort.
+   */
   readonly signal: AbortSignal;
 }
 

@@ -7,16 +7,27 @@ import { type Operation, OPERATIONS, parseRequest } from './requests.js';
 import { FREE_FLOW } from './valve.js';
 import { endSession } from './wire.js';
 
-/** The traffic through a proxy. Under TLS, only the connections and the bytes can be counted. */
+/**
+ * The traffic through a {@link FaultProxy} since it started. Under TLS, only the connections and
+ * the bytes can be counted.
+ *
+ * @category Faults
+ */
 export interface ProxyStats {
-  /** Handshakes that a server has answered. */
+  /** The number of connections whose handshake a server has answered. */
   connections: number;
+  /**
+   * The number of requests that clients have sent, by kind. A batch counts as one `transaction` or
+   * `multiRead`.
+   */
   requests: Record<Operation, number>;
+  /** The number of watch events that servers have sent. */
   watchEvents: number;
-  /** Requests and replies that a rule has lost or held. */
+  /** The number of requests and replies that a rule has lost or held. */
   losses: number;
-  /** Bytes delivered, without those that are held back. */
+  /** The bytes delivered to servers, without those that are held back. */
   bytesToServer: number;
+  /** The bytes delivered to clients, without those that are held back. */
   bytesToClient: number;
 }
 

@@ -1,17 +1,24 @@
 import type { Operation, Request } from './requests.js';
 
-/** Picks one coming request. */
+/**
+ * Picks the one request that a {@link FaultProxy} is to lose or hold, or whose reply it is to lose.
+ *
+ * @category Faults
+ */
 export interface LossRule {
   /**
-   * By default, any create, delete, setData, setAcl or transaction. A single operation also
-   * matches a transaction or a multiRead that holds one.
+   * The kind of request. It also matches a transaction or a `multiRead` that holds such an
+   * operation. By default, any `create`, `delete`, `setData`, `setAcl` or `transaction`.
    */
   operation?: Operation;
-  /** Text that the path must contain; in a transaction or a multiRead, any of its paths. */
+  /**
+   * Text that the request's path on the server must contain. In a transaction or a `multiRead`, any
+   * of its paths will do. By default, every path matches.
+   */
   path?: string;
-  /** How many matching requests to let through first. */
+  /** How many matching requests to let through first. Default 0. */
   skip?: number;
-  /** Refuses connections from the loss on, until `heal`. */
+  /** Whether to refuse new connections from the loss on, until `heal`. Default false. */
   thenRefuse?: boolean;
 }
 

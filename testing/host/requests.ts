@@ -1,6 +1,10 @@
 /**
- * A kind of request. `heartbeat` is whatever the client sends to keep its lease, and no rule for
- * another kind matches it.
+ * A kind of request, as a {@link FaultProxy} counts and matches it. `'transaction'` and
+ * `'multiRead'` also carry the client's own batches of writes and reads. `'heartbeat'` is a write
+ * by which the client confirms its session or does a `sync`, and no rule for another kind matches
+ * it.
+ *
+ * @category Faults
  */
 export type Operation =
   | 'create'
