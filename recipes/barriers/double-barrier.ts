@@ -37,12 +37,20 @@ const MEMBER = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
  */
 const LOWEST_PREFIX = '00000000';
 
+/**
+ * The options of a {@link DoubleBarrier}.
+ *
+ * @category Barriers and shared values
+ */
 export interface DoubleBarrierOptions {
-  /** How many members must enter before any passes. */
+  /**
+   * How many members must enter before any passes, at least 1. It is not stored, so all members
+   * must agree on it.
+   */
   size: number;
   /**
    * Makes the directory a container, which the server removes when it is empty. On ZooKeeper 3.8.5,
-   * 3.9.4 and later, that is safe only for a path that is used for a single round.
+   * 3.9.4 and later, that is safe only for a path that is used for a single round. Default false.
    */
   removeWhenEmpty?: boolean;
 }
@@ -54,8 +62,19 @@ export interface DoubleBarrierOptions {
 type RoundId = bigint | 'hidden' | undefined;
 
 /**
- * A barrier at which members start together and finish together, as Curator's
- * `DistributedDoubleBarrier`. Closing it withdraws this member without waiting for the others.
+ * A barrier at which members start together and finish together, compatible with Curator's
+ * `DistributedDoubleBarrier`. Each object is one member. Closing it withdraws that member without
+ * waiting for the others.
+ *
+ * @example
+ * ```ts
+ * await using round = new DoubleBarrier(state, '/rounds/import', { size: 3 });
+ * await round.enter(); // until three have entered
+ * await importShare();
+ * await round.leave(); // until all have left
+ * ```
+ *
+ * @category Barriers and shared values
  */
 export class DoubleBarrier extends Resource {
   readonly #state: ClusterState;
@@ -69,6 +88,14 @@ export class DoubleBarrier extends Resource {
    */
   #entry: { lockNode: LockNode; round: RoundId } | undefined;
 
+  /**
+   * Makes one member of a double barrier. It sends no request.
+   *
+   * @param path The directory in which each member that has entered has an ephemeral node.
+   * @throws {@link InvalidOptionError} if an argument or option is wrong, or if `state` has a
+   *   default `signal` or `fence`.
+   * @throws {@link InvalidPathError} if the path is malformed.
+   */
   constructor(state: ClusterState, path: string, options: DoubleBarrierOptions) {
     super(checkPlainState(state), `The barrier on ${path}`, path);
     this.#size = checkInteger('size', checkOptions(options, ['size', 'removeWhenEmpty']).size, 1);
@@ -83,7 +110,16 @@ export class DoubleBarrier extends Resource {
     this.#readyPath = childPath(this.#queue.path, READY);
   }
 
-  /** Resolves once `size` members have entered. */
+  /**
+   * Enters the barrier, and waits for the other members, through outages and expired sessions. If
+   * the call fails, this member is withdrawn.
+   *
+   * @returns Resolves once `size` members have entered.
+   * @throws {@link InvalidOptionError} if this member is already entering, or has entered and not
+   *   left.
+   * @throws {@link SequenceOverflowError} if the directory has used up its sequence numbers.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async enter(options: WaitOptions = {}): Promise<void> {
     if (this.#entering ?? this.#entry) {
       throw new InvalidOptionError('This member has already entered');
@@ -99,7 +135,15 @@ export class DoubleBarrier extends Resource {
     await this.#entering.finally(() => (this.#entering = undefined));
   }
 
-  /** Resolves once every member of this round has left. The barrier can then be entered again. */
+  /**
+   * Leaves the barrier, and waits for the other members, through any outage. A member whose session
+   * expires after it has passed `enter` counts as having left.
+   *
+   * @returns Resolves once every member of this round has left. The barrier can then be entered
+   *   again.
+   * @throws {@link InvalidOptionError} if this member has not entered.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async leave(options: WaitOptions = {}): Promise<void> {
     if (!this.#entry) throw new InvalidOptionError('This member has not entered');
     const { lockNode, round } = this.#entry;

@@ -17,18 +17,34 @@ import { localAddress } from '../support/local-address.js';
 import { literalChild } from '../support/names.js';
 import { afterFirstSession } from '../support/outages.js';
 
+/**
+ * The options of a {@link GroupMember}.
+ *
+ * @category Groups and discovery
+ */
 export interface GroupMemberOptions {
-  /** The name of the member's node. It must be unique in the group. */
+  /** The name of the member's node. It must be unique in the group, and must not contain `/`. */
   id: string;
   /** The node's data. By default, the IP address by which this host reaches the ensemble. */
   payload?: Data;
 }
 
 /**
- * A member of a group, as Curator's `GroupMember`. It keeps an ephemeral node in the group's directory,
- * and creates that node again after a session expiry.
+ * A member of a group of live processes, compatible with Curator's `GroupMember`. It keeps an
+ * ephemeral node in the group's directory, and creates that node again after a session expiry.
+ * Closing it leaves the group.
+ *
+ * @example
+ * ```ts
+ * await using member = new GroupMember(state, '/groups/cache', { id: 'cache-1' });
+ * await member.start();
+ * member.members$.subscribe((members) => console.log([...members.keys()]));
+ * ```
+ *
+ * @category Groups and discovery
  */
 export class GroupMember extends Resource {
+  /** This member's id, which is the name of its node. */
   readonly id: string;
   readonly #state: ClusterState;
   readonly #group: string;
@@ -38,6 +54,14 @@ export class GroupMember extends Resource {
   /** The number of calls of `start` that have succeeded or are in progress. */
   #starts = 0;
 
+  /**
+   * Makes a member. It does not join the group until {@link start}.
+   *
+   * @param path The group's directory.
+   * @throws {@link InvalidOptionError} if an argument or option is wrong, or if `state` has a
+   *   default `signal` or `fence`.
+   * @throws {@link InvalidPathError} if the path is malformed, or `id` is not a valid node name.
+   */
   constructor(state: ClusterState, path: string, options: GroupMemberOptions) {
     super(checkPlainState(state), `The member of ${path}`, path);
     const { id, payload } = checkOptions(options, ['id', 'payload']);
@@ -48,7 +72,13 @@ export class GroupMember extends Resource {
     this.#payload = payload === undefined ? undefined : unpooled(toBytes(payload));
   }
 
-  /** Each member's payload by its id, now and after each change. It works without `start`. */
+  /**
+   * Emits each member's payload by its id, now and after each change. It works without
+   * {@link start}. A member that an ACL hides is left out, and reported on `errors$`.
+   *
+   * It completes when this member or its client is closed. It fails with {@link NoAuthError} if an
+   * ACL denies reading the group's directory.
+   */
   get members$(): Observable<ReadonlyMap<string, Buffer>> {
     const format = { key: (name: string) => name, decode: (data: Buffer) => data };
     return ofValues(
@@ -59,9 +89,13 @@ export class GroupMember extends Resource {
   }
 
   /**
-   * Joins the group. If a crashed process left a node with the same id, it waits for that node to
-   * expire. It rejects with `NodeExistsError` if the id stays taken, or if another member on this
-   * client has it.
+   * Joins the group. If a crashed process left a node with the same id, it waits up to
+   * `operationTimeoutMs` for that node to expire. If the client has never been connected, the call
+   * first waits for that, with no time limit.
+   *
+   * @returns Resolves once the member's node exists.
+   * @throws {@link NodeExistsError} if the id stays taken, or another member on this client has it.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   start(options: WaitOptions = {}): Promise<void> {
     return quietOnClose(this.#start(options));
@@ -84,7 +118,13 @@ export class GroupMember extends Resource {
     }
   }
 
-  /** Replaces this member's payload. Before `start`, it only sets what `start` will write. */
+  /**
+   * Replaces this member's payload. Before {@link start}, it only sets what `start` will write.
+   *
+   * @returns Resolves once the payload is stored, or at once before `start`.
+   * @throws {@link NodeExistsError} if this member has lost its node, and another has taken the id.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async setPayload(payload: Data, options: WaitOptions = {}): Promise<void> {
     checkOptions(options, ['signal']);
     this.lifetime.throwIfOver();

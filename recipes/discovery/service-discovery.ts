@@ -31,14 +31,32 @@ import { type ProviderOptions, ServiceProvider } from './service-provider.js';
 import { DETAILS, ServiceRegistration } from './service-registration.js';
 
 /**
- * Registers service instances and looks them up, as Curator's `ServiceDiscovery`. Closing it
- * unregisters the instances that it registered.
+ * Registers service instances and looks them up, compatible with Curator's `ServiceDiscovery`.
+ * Closing it unregisters the instances that it registered, and closes its providers.
+ *
+ * @example
+ * ```ts
+ * await using discovery = new ServiceDiscovery(state, '/services');
+ * await discovery.register({ name: 'api', port: 8080 });
+ * const billing = await discovery.provider('billing').get();
+ * ```
+ *
+ * @category Groups and discovery
  */
 export class ServiceDiscovery extends Resource {
   readonly #state: ClusterState;
   readonly #basePath: string;
   readonly #registrations = new Map<string, ServiceRegistration>();
 
+  /**
+   * Makes a service discovery. It sends no request, and needs no start.
+   *
+   * @param basePath The directory of the services. An instance is stored at
+   *   `<basePath>/<name>/<id>`.
+   * @throws {@link InvalidOptionError} if `state` is not a `ClusterState` or has a default `signal`
+   *   or `fence`, or if options follow the path.
+   * @throws {@link InvalidPathError} if the path is malformed.
+   */
   constructor(state: ClusterState, basePath: string, ...extra: []) {
     refuseOptions('new ServiceDiscovery', extra);
     super(checkPlainState(state), 'The service discovery');
@@ -46,7 +64,21 @@ export class ServiceDiscovery extends Resource {
     this.#basePath = normalizePath(basePath);
   }
 
-  /** Registers a `DYNAMIC` instance. It refuses an instance that would break a Java reader. */
+  /**
+   * Registers an instance, as an ephemeral node that is created again after a session expiry. If a
+   * crashed process left a node with the same id, it waits up to `operationTimeoutMs` for that node
+   * to expire. If the client has never been connected, the call first waits for that, with no time
+   * limit.
+   *
+   * @returns The registration, once its node exists.
+   * @throws {@link NodeExistsError} if the id stays taken, or this client has already registered
+   *   it.
+   * @throws {@link ValidationError} if a field is wrong, or is one that a Java client could not
+   *   read. One such instance would fail that client's query for the whole service.
+   * @throws {@link InvalidOptionError} if `spring` is given with a `payload`, or without any port.
+   * @throws {@link InvalidPathError} if `name` or `id` is not a valid node name.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   register(instance: NewServiceInstance, options: WaitOptions = {}): Promise<ServiceRegistration> {
     return quietOnClose(this.#register(instance, options));
   }
@@ -93,7 +125,12 @@ export class ServiceDiscovery extends Resource {
     return registration;
   }
 
-  /** Lists the names of the services that have at least one instance. */
+  /**
+   * Lists the services that have at least one instance, and any whose directory an ACL hides.
+   *
+   * @returns The services' names, sorted.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async names(options: WaitOptions = {}): Promise<string[]> {
     options = { ...checkOptions(options, ['signal']) };
     const names = await this.#state.getChildren(this.#basePath, options);
@@ -107,7 +144,14 @@ export class ServiceDiscovery extends Resource {
     return names.filter((_, index) => !isEmpty[index]);
   }
 
-  /** Reads a service's instances, including disabled ones, sorted by id. */
+  /**
+   * Reads a service's instances, including disabled ones. An instance that is damaged, or that an
+   * ACL hides, is left out and reported on `errors$`.
+   *
+   * @param name The name of the service.
+   * @returns The instances, sorted by id. The list is empty for an unknown service.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async instances(name: string, options: WaitOptions = {}): Promise<ServiceInstance[]> {
     options = { ...checkOptions(options, ['signal']) };
     const service = this.#servicePath(name);
@@ -125,7 +169,16 @@ export class ServiceDiscovery extends Resource {
     return byId((await mapInBulk(ids, (id) => read(childPath(service, id)))).flat());
   }
 
-  /** Emits what `instances` returns, now and after each change. */
+  /**
+   * Watches a service's instances.
+   *
+   * @param name The name of the service.
+   * @returns An observable that emits what {@link instances} returns, now and after each change. It
+   *   completes when this object or its client is closed. It fails with {@link NoAuthError} if an
+   *   ACL denies reading the service's directory.
+   * @throws {@link InvalidPathError} if `name` is not a valid node name.
+   * @throws {@link InvalidOptionError} if `name` is empty or not a string, or options follow it.
+   */
   watch(name: string, ...extra: []): Observable<ServiceInstance[]> {
     refuseOptions('watch', extra);
     const format = { key: (id: string) => id, decode: decodeInstance };
@@ -137,7 +190,15 @@ export class ServiceDiscovery extends Resource {
     );
   }
 
-  /** Opens a provider, which picks one of the service's instances on each `get`. */
+  /**
+   * Opens a provider, which picks one of the service's instances on each `get`.
+   *
+   * @param name The name of the service.
+   * @returns A new provider, which has begun to load the instances. It watches them until it is
+   *   closed, so keep it and use it for many calls.
+   * @throws {@link InvalidPathError} if `name` is not a valid node name.
+   * @throws {@link InvalidOptionError} if `name` is empty or not a string, or an option is wrong.
+   */
   provider(name: string, options: ProviderOptions = {}): ServiceProvider {
     return new ServiceProvider(this.#state, this.#servicePath(name), options, this);
   }

@@ -20,18 +20,36 @@ import type { ServiceInstance } from './instance-types.js';
 import { decodeInstance } from './service-instance.js';
 import { isDrainedInSpring } from './spring.js';
 
+/**
+ * The options of {@link ServiceDiscovery.provider}.
+ *
+ * @category Groups and discovery
+ */
 export interface ProviderOptions extends CacheFileOptions {
-  /** Default `'round-robin'`. */
+  /** How `get` picks among the eligible instances. Default `'round-robin'`. */
   strategy?: 'round-robin' | 'random';
-  /** How long an instance is skipped after `noteError`. Default 30,000. */
+  /** How long an instance is skipped after `noteError`, in milliseconds. Default 30,000. */
   downMs?: number;
-  /** Instances for which this returns false are skipped. It is called again on each `get`. */
+  /**
+   * Tells whether an instance may be picked. It is called again on each `get`, which rejects with
+   * whatever it throws. By default, every instance passes.
+   */
   filter?: (instance: ServiceInstance) => boolean;
 }
 
 /**
  * Picks an instance of one service, from a copy of the instances that a watch keeps up to date. It
- * skips instances that are disabled, or that Spring has marked as not `UP`.
+ * skips instances that are disabled, or that Spring has marked as not `UP`. During an outage it
+ * picks from the last known instances. {@link ServiceDiscovery.provider} makes one.
+ *
+ * @example
+ * ```ts
+ * const billing = discovery.provider('billing');
+ * const instance = await billing.get();
+ * if (instance) await call(instance).catch(() => billing.noteError(instance));
+ * ```
+ *
+ * @category Groups and discovery
  */
 export class ServiceProvider extends Resource {
   readonly #openCache: () => Promise<CollectionCache<ServiceInstance>>;
@@ -64,16 +82,25 @@ export class ServiceProvider extends Resource {
   }
 
   /**
-   * Whether the provider may be missing changes: it has not loaded yet, has started from its file, or
-   * the client is not connected to a quorum.
+   * Whether the provider may be missing changes: it has not loaded yet, has started from its file,
+   * or the client is not connected to a quorum.
    */
   get isStale(): boolean {
     return this.#cache?.isStale ?? true;
   }
 
   /**
-   * Picks an instance, or resolves `undefined` if none is eligible. Only the first call waits for
-   * ZooKeeper.
+   * Picks an instance. It waits for ZooKeeper only until the instances have first been loaded. That
+   * wait has no time limit, so pass a `signal` or give the provider a `file`.
+   *
+   * @returns An instance, or `undefined` if none is eligible.
+   * @throws {@link NoAuthError} if the login fails, or an ACL denies reading the service's
+   *   directory. If the first load failed, the next call tries again. After a later failure, open a
+   *   new provider.
+   * @throws {@link ClosedError} if the provider, its `ServiceDiscovery` or the client is closed.
+   * @throws {@link InvalidOptionError} if an option is wrong.
+   * @throws Whatever `filter` throws.
+   * @throws The signal's reason, if it aborts first.
    */
   async get(options: WaitOptions = {}): Promise<ServiceInstance | undefined> {
     const { signal } = checkOptions(options, ['signal']);
@@ -101,8 +128,10 @@ export class ServiceProvider extends Resource {
   }
 
   /**
-   * Marks an instance as failed, so that `get` skips it for `downMs`. If all instances are marked,
-   * `get` returns the one that failed longest ago.
+   * Marks an instance as failed, so that this provider skips it for `downMs`. If all eligible
+   * instances are marked, {@link get} returns the one that failed longest ago.
+   *
+   * @throws {@link InvalidOptionError} if `instance` has no string `id`, or options follow it.
    */
   noteError(instance: Pick<ServiceInstance, 'id'>, ...extra: []): void {
     refuseOptions('noteError', extra);

@@ -23,8 +23,13 @@ export const DETAILS = [
 ] as const;
 
 /**
- * The registration of one service instance. Its node is created again after a session expiry. It goes in
- * the first step of the client's `close`, before running work is drained.
+ * The registration of one service instance, as {@link ServiceDiscovery.register} returns it. Its
+ * node is created again after a session expiry.
+ *
+ * The client's `close` removes the node before it waits for running work, so that a process which
+ * is shutting down attracts no more traffic.
+ *
+ * @category Groups and discovery
  */
 export class ServiceRegistration extends Resource {
   readonly #state: ClusterState;
@@ -49,7 +54,7 @@ export class ServiceRegistration extends Resource {
     this.scope.closing.onEnd(() => void owner.scope.track(this.close()));
   }
 
-  /** The instance, as it was last written. */
+  /** The instance, as this registration last wrote it. The object is frozen. */
   get instance(): ServiceInstance {
     return this.#instance;
   }
@@ -62,7 +67,19 @@ export class ServiceRegistration extends Resource {
     await this.#state.setEphemeralNode(this.#path, encodeInstance(this.#instance), options);
   }
 
-  /** Changes the given details, and keeps the others. */
+  /**
+   * Changes the given details, and keeps the others.
+   *
+   * @returns Resolves once the change is stored.
+   * @throws {@link ValidationError} if a field is wrong, or is one that a Java client could not
+   *   read.
+   * @throws {@link InvalidOptionError} if `spring` is given with a `payload`, or a Spring instance
+   *   would be left without any port.
+   * @throws {@link NodeExistsError} if the node was lost, and another process has taken the id.
+   * @throws {@link ContentionError} if other writers kept coming first until the call's time was
+   *   up.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async update(details: ServiceDetails, options: WaitOptions = {}): Promise<void> {
     const given = deepCopy({ ...checkOptions(details, DETAILS) });
     checkOptions(options, ['signal']);
@@ -76,6 +93,14 @@ export class ServiceRegistration extends Resource {
     this.#instance = frozen(decodeInstance(written as Buffer, this.#path));
   }
 
+  /**
+   * Removes the instance, as `close` does. A second call waits for the first.
+   *
+   * @returns Resolves once the node is deleted. It does not wait out an outage: the node is then
+   *   deleted once the client has reconnected.
+   * @throws {@link NoAuthError} if an ACL denies deleting the node.
+   * @throws {@link InvalidOptionError} if it is given options, as it takes none.
+   */
   async unregister(...extra: []): Promise<void> {
     refuseOptions('unregister', extra);
     return this.close();

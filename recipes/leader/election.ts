@@ -14,15 +14,29 @@ import { checkPlainState } from '../support/client.js';
 import { afterFirstSession } from '../support/outages.js';
 import { LeaderLatch } from './leader-latch.js';
 
+/**
+ * A message on {@link Election.messages$}. `IAmLeader` and `IAmFollower` give this process's new
+ * role. `TheLeaderIs` names the new leader, or has `undefined` if none is known.
+ *
+ * @category Leadership
+ */
 export type RoleMessage =
   | { readonly type: 'IAmLeader' }
   | { readonly type: 'IAmFollower' }
   | { readonly type: 'TheLeaderIs'; readonly leader: string | undefined };
 
+/**
+ * The options of an {@link Election}.
+ *
+ * @category Leadership
+ */
 export interface ElectionOptions {
-  /** This process's name, such as `host:port`. */
+  /** This process's name, such as `host:port`. Give each process a different one. */
   self: string;
-  /** The names of the processes that may lead. By default, every process may. */
+  /**
+   * The names of the processes that may lead. If `self` is not among them, this process only
+   * follows. By default, this process may lead.
+   */
   nodes?: readonly string[];
 }
 
@@ -33,7 +47,16 @@ interface Status {
 
 /**
  * A leader election that reports each change of leader as a message, even to processes that may not
- * lead.
+ * lead. It uses the same nodes as a {@link LeaderLatch}.
+ *
+ * @example
+ * ```ts
+ * await using election = new Election(state, '/app/roles', { self: 'a:1' });
+ * election.messages$.subscribe((message) => console.log(message.type));
+ * await election.start();
+ * ```
+ *
+ * @category Leadership
  */
 export class Election extends Resource {
   readonly #state: ClusterState;
@@ -46,6 +69,14 @@ export class Election extends Resource {
   #announced: Status | undefined;
   #isFollowing = false;
 
+  /**
+   * Makes an election. It sends no request until {@link start}.
+   *
+   * @param path The election's directory, which all its processes share.
+   * @throws {@link InvalidOptionError} if an argument or option is wrong, or if `state` has a
+   *   default `signal` or `fence`.
+   * @throws {@link InvalidPathError} if the path is malformed.
+   */
   constructor(state: ClusterState, path: string, options: ElectionOptions) {
     super(checkPlainState(state), `The election on ${path}`, path);
     const { self, nodes = [self] } = checkOptions(options, ['self', 'nodes']);
@@ -57,17 +88,30 @@ export class Election extends Resource {
       .includes(self.trim());
   }
 
+  /**
+   * Whether this process leads. It is computed on each read, and turns false before the ensemble
+   * could have expired the session.
+   */
   get isLeader(): boolean {
     return this.#latch.isLeader;
   }
 
-  /** The leader's name, if one is known. It names this process only while `isLeader` is true. */
+  /**
+   * The leader's name, or `undefined` if none is known. It names this process only while
+   * {@link isLeader} is true.
+   */
   get currentLeader(): string | undefined {
     if (this.isLeader) return this.#latch.id;
     return this.#mayLead && this.#frontId === this.#latch.id ? undefined : this.#frontId;
   }
 
-  /** After `start`, emits the current role and leader, and then a message whenever either changes. */
+  /**
+   * Emits this process's role and the leader's name once the election has started, and then a
+   * message whenever either changes. A late subscriber first gets the current role and leader.
+   *
+   * It completes when the election is closed or, after {@link start}, when its client is. It fails
+   * with {@link NoAuthError} if an ACL denies reading the election's directory.
+   */
   get messages$(): Observable<RoleMessage> {
     return defer(() => {
       // `isLeader` is read for its side effect. It ends the term if the lease, the time for which the
@@ -80,7 +124,14 @@ export class Election extends Resource {
     });
   }
 
-  /** Joins the election, if this process may lead. Resolves once it has joined and has read who leads. */
+  /**
+   * Joins the election if this process may lead, and starts to follow who leads. If the client has
+   * never been connected, the call first waits for that, with no time limit.
+   *
+   * @returns Resolves once the process has joined, and has read who leads.
+   * @throws {@link SequenceOverflowError} if the directory has used up its sequence numbers.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   start(options: WaitOptions = {}): Promise<void> {
     return quietOnClose(this.#start(options));
   }

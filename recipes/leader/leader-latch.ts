@@ -37,26 +37,41 @@ import { readParticipants, watchLeader } from './participants.js';
 
 const START_REMINDER_MS = 1000;
 
+/**
+ * The options of a {@link LeaderLatch}.
+ *
+ * @category Leadership
+ */
 export interface LatchOptions {
   /** The id under which others see this participant. Default `<hostname>:<pid>`. */
   id?: string;
   /**
-   * The longest time for which the latch keeps its successor waiting while `whileLeader` tasks finish,
-   * on `close` or after a `requestResignation`. Default 20 s.
+   * The longest time, in milliseconds, for which the latch keeps its successor waiting while
+   * `whileLeader` tasks finish, on `close` or after a {@link requestResignation}. Default 20,000.
    *
-   * If no task is running, the latch cannot tell when the application has stopped acting as the leader.
-   * By default it then gives way at once after a `requestResignation`. Giving this option says that the
-   * application will call `resign` when it has stopped, and the latch waits up to this long for that
-   * call.
+   * If no task is running, the latch cannot tell when the application has stopped acting as the
+   * leader. By default it then deletes its node at once after a `requestResignation`. Giving this
+   * option says that the application will call `resign` when it has stopped, and the latch waits up
+   * to this long for that call.
    */
   drainMs?: number;
 }
 
-/** A task that `whileLeader` has registered. Closing it aborts the current run, and lets that run drain. */
+/**
+ * A task that {@link LeaderLatch.whileLeader} has registered. Closing it aborts the signal of the
+ * current run, and waits up to `drainMs` for that run to finish. The latch keeps the lead.
+ *
+ * @category Leadership
+ */
 export type LeaderTask = Task<Leadership>;
 
 /**
- * Elects one leader among all latches on a path, Curator's included.
+ * Elects one leader among all latches on a path, Curator's included. Latches lead in the order in
+ * which they joined.
+ *
+ * A term, which is one unbroken stretch of leading, ends before the ensemble could expire the
+ * session, even if the process is paused or cut off. A process can still be paused between a check
+ * and a write, so pass the term as the `fence` of each write.
  *
  * @example
  * ```ts
@@ -64,9 +79,13 @@ export type LeaderTask = Task<Leadership>;
  * await latch.start();
  * const { token, signal } = await latch.awaitLeadership();
  * ```
+ *
+ * @category Leadership
  */
 export class LeaderLatch extends Resource {
+  /** The id under which others see this participant. */
   readonly id: string;
+  /** The election's directory, in which each participant has an ephemeral node. */
   readonly path: string;
   readonly #state: ClusterState;
   readonly #queue: WaitQueue;
@@ -82,6 +101,14 @@ export class LeaderLatch extends Resource {
   /** The time, by `performance.now()`, before which the latch does not join the election again. */
   #rejoinAt = 0;
 
+  /**
+   * Makes a latch. It does not join the election until {@link start}.
+   *
+   * @param path The election's directory. It is created if it is missing, and stays.
+   * @throws {@link InvalidOptionError} if an argument or option is wrong, or if `state` has a
+   *   default `signal` or `fence`.
+   * @throws {@link InvalidPathError} if the path is malformed.
+   */
   constructor(state: ClusterState, path: string, options: LatchOptions = {}) {
     super(checkPlainState(state), `The latch on ${path}`, path);
     const { id = hostAndPid(), drainMs } = checkOptions(options, ['id', 'drainMs']);
@@ -106,19 +133,22 @@ export class LeaderLatch extends Resource {
   }
 
   /**
-   * Whether this latch leads. It is computed on each read, and turns false before the ensemble could
-   * have expired the session.
+   * Whether this latch leads. It is computed on each read, and turns false before the ensemble
+   * could have expired the session.
    */
   get isLeader(): boolean {
     return this.leadership !== undefined;
   }
 
-  /** The current term, if this latch leads. */
+  /** The current term, or `undefined` if this latch does not lead. */
   get leadership(): Leadership | undefined {
     return this.#role.hold && this.#leadership;
   }
 
-  /** The current term or `undefined`, then each change. */
+  /**
+   * Emits the current term or `undefined`, then each new term, and `undefined` at the end of each.
+   * It completes when the latch or its client is closed, and never fails.
+   */
   get leadership$(): Observable<Leadership | undefined> {
     return defer(() => {
       // The `hold` getter is read for its side effect. It ends the term if the lease, the time for
@@ -135,16 +165,26 @@ export class LeaderLatch extends Resource {
   }
 
   /**
-   * The id at the front of the wait queue, now and after each change. It works without `start`. To
-   * decide whether to act as the leader, use `isLeader` instead.
+   * Emits the id at the front of the wait queue, now and after each change. It works without
+   * {@link start}, and is for display. To decide whether to act as the leader, use
+   * {@link isLeader}.
+   *
+   * It emits `undefined` while the queue is empty, the session is lost or the server is read-only,
+   * and `''` for an id that an ACL hides. It completes when the latch or its client is closed. It
+   * fails with {@link NoAuthError} if an ACL denies reading the directory.
    */
   get leader$(): Observable<string | undefined> {
     return ofValues(watchLeader(this.#state, this.path).pipe(takeUntil(this.lifetime.ended$)));
   }
 
   /**
-   * Joins the election, and resolves once the latch is in the wait queue. From then on, the latch
-   * rejoins by itself whenever it loses its place.
+   * Joins the election. From then on, the latch rejoins by itself whenever it loses its place. A
+   * call after a successful one does nothing. If the client has never been connected, the call
+   * first waits for that, with no time limit.
+   *
+   * @returns Resolves once the latch is in the wait queue, whether or not it leads.
+   * @throws {@link SequenceOverflowError} if the directory has used up its sequence numbers.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   start(options: WaitOptions = {}): Promise<void> {
     return this.#starter.start(options, async (until) => {
@@ -157,8 +197,13 @@ export class LeaderLatch extends Resource {
   }
 
   /**
-   * Waits until this latch leads, and resolves with the term. It may be called before `start`, but if
+   * Waits until this latch leads, through any outage. It may be called before {@link start}, but if
    * no `start` follows within a second, an error is reported on `errors$`.
+   *
+   * @returns The current term, or else the next.
+   * @throws {@link ClosedError} if the latch or its client is closed first.
+   * @throws {@link InvalidOptionError} if an option is wrong.
+   * @throws The signal's reason, if it aborts first.
    */
   async awaitLeadership(options: WaitOptions = {}): Promise<Leadership> {
     const { signal } = checkOptions(options, ['signal']);
@@ -173,12 +218,28 @@ export class LeaderLatch extends Resource {
     });
   }
 
-  /** Reads the ids of all participants in the order of the wait queue, so the leader's comes first. */
+  /**
+   * Reads the ids of all participants. It works without {@link start}.
+   *
+   * @returns The ids in the order of the wait queue, so the leader's comes first. An id that an ACL
+   *   hides is `''`.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   participants(options?: WaitOptions): Promise<string[]> {
     return readParticipants(this.#state, this.path, options);
   }
 
-  /** Stops leading at once, and resolves when the latch has rejoined at the back of the wait queue. */
+  /**
+   * Stops leading at once, without waiting for a running task, and goes to the back of the wait
+   * queue. A latch that is only waiting goes to the back too.
+   *
+   * @returns Resolves when the latch has rejoined, which waits out any outage. Before
+   *   {@link start}, it resolves at once.
+   * @throws {@link ClosedError} if the latch or its client is closed first.
+   * @throws {@link NoAuthError} if an ACL denies deleting the latch's node.
+   * @throws {@link InvalidOptionError} if an option is wrong.
+   * @throws The signal's reason, if it aborts first. The latch still resigns and rejoins.
+   */
   async resign(options: ResignOptions = {}): Promise<void> {
     const { signal, rejoinAfterMs = 0 } = checkOptions(options, ['rejoinAfterMs', 'signal']);
     this.#rejoinAt = performance.now() + checkInteger('rejoinAfterMs', rejoinAfterMs, 0);
@@ -193,8 +254,23 @@ export class LeaderLatch extends Resource {
   }
 
   /**
-   * Runs `task` once in each term, and never twice at the same time. If the task throws, the error is
-   * reported on `errors$`, and the latch goes to the back of the wait queue.
+   * Runs `task` once in each term, including the current one, and never twice at the same time.
+   *
+   * If the task returns, the latch keeps the lead. If it throws, the error is reported on
+   * `errors$`, and the latch leaves the election. It rejoins at the back of the wait queue, after a
+   * pause that grows from 50 ms to 5 s.
+   *
+   * @param task The leader's work. It must stop when the signal of its argument aborts.
+   * @returns The registered task. Close it to stop the task without closing the latch.
+   * @throws {@link ClosedError} if `close` has been called on the latch or its client.
+   * @throws {@link InvalidOptionError} if `task` is not a function, or options follow it.
+   *
+   * @example
+   * ```ts
+   * latch.whileLeader(async (leadership) => {
+   *   await state.setData('/app/plan', 'new plan', { fence: leadership });
+   * });
+   * ```
    */
   whileLeader(task: (leadership: Leadership) => unknown, ...extra: []): LeaderTask {
     refuseOptions('whileLeader', extra);

@@ -22,39 +22,66 @@ import { type Participant, readWaitQueue } from '../wait-queue/participants.js';
 import { curatorWaitQueue, type WaitQueue } from '../wait-queue/wait-queue.js';
 import { countDirectory } from './directory-count.js';
 
+/**
+ * The options that the locks share.
+ *
+ * @category Locks
+ */
 export interface LockOptions {
-  /** The text that is stored in this client's lock nodes, for operators. Default `<hostname>:<pid>`. */
+  /**
+   * The text that is stored in this client's lock nodes, and that `participants` shows. Default
+   * `<hostname>:<pid>`.
+   */
   id?: string;
   /**
    * How long `close` waits for a `run` to finish, and how long a holder keeps its node after it is
-   * asked to resign. Default 20 s.
+   * asked to resign, in milliseconds. Default 20,000.
    */
   drainMs?: number;
   /**
    * Makes the lock's directory a container, which the server removes when it is empty. On ZooKeeper
    * 3.8.5, 3.9.4 and later, a lock that is used again after that can get two holders. Prefer a
-   * `KeyedMutex`.
+   * {@link KeyedMutex}. Default false.
    */
   removeWhenEmpty?: boolean;
 }
 
 export const LOCK_OPTIONS = ['id', 'drainMs', 'removeWhenEmpty'] as const;
 
+/**
+ * The options of {@link Lock.acquire}.
+ *
+ * @category Locks
+ */
 export interface AcquireOptions extends WaitOptions {
   /**
-   * How long to wait for others to release the lock before throwing `LockTimeoutError`. By default, for
-   * ever.
+   * How long to wait for others to release the lock before throwing {@link LockTimeoutError}, in
+   * milliseconds. It does not limit the wait for a slow server: for a hard deadline, pass a
+   * `signal`. By default there is no limit.
    */
   timeoutMs?: number;
 }
 
+/**
+ * The options of {@link Lock.run}. `timeoutMs` and `signal` apply only to the wait for the lock.
+ *
+ * @category Locks
+ */
 export interface LockRunOptions extends AcquireOptions {
-  /** After this long the work's signal aborts, and `run` throws `HandlerTimeoutError`. By default, never. */
+  /**
+   * How long the work may take, in milliseconds. After that its signal aborts, and `run` throws
+   * {@link HandlerTimeoutError}. By default there is no limit.
+   */
   runTimeoutMs?: number;
 }
 
+/**
+ * The options of {@link Lock.tryAcquire}.
+ *
+ * @category Locks
+ */
 export interface TryOptions extends WaitOptions {
-  /** How long to wait for others to release the lock. Default 0. */
+  /** How long to wait for others to release the lock, in milliseconds. Default 0. */
   timeoutMs?: number;
 }
 
@@ -86,7 +113,15 @@ export function lockQueue(path: string, kind: LockKind, options: LockOptions): L
   };
 }
 
-/** A distributed lock. Callers get it in the order in which they asked. It is not reentrant. */
+/**
+ * A distributed lock. Callers get it in the order in which they asked. It is not reentrant: a
+ * holder that acquires it again waits like any other caller, even on the same object.
+ *
+ * {@link Mutex} and {@link Semaphore} are locks, and {@link ReadWriteLock} and {@link KeyedMutex}
+ * give you locks.
+ *
+ * @category Locks
+ */
 export abstract class Lock {
   readonly #state: ClusterState;
   readonly #path: string;
@@ -97,7 +132,23 @@ export abstract class Lock {
     this.#path = path;
   }
 
-  /** Waits for the lock. Without `timeoutMs`, it goes on waiting through outages and expired sessions. */
+  /**
+   * Waits for the lock, and takes it. Without `timeoutMs`, it goes on waiting through outages and
+   * expired sessions.
+   *
+   * @returns The hold. Release it when you are done, or declare it with `await using`.
+   * @throws {@link LockTimeoutError} if others still hold the lock, or are ahead in its wait queue,
+   *   after `timeoutMs`.
+   * @throws {@link ConnectionError} if `timeoutMs` runs out during an outage.
+   * @throws {@link SequenceOverflowError} if the directory has used up its sequence numbers.
+   * @throws The errors of any write: see {@link ClusterState}.
+   *
+   * @example
+   * ```ts
+   * await using hold = await lock.acquire({ timeoutMs: 5000 });
+   * await state.setData('/report', 'done', { fence: hold });
+   * ```
+   */
   async acquire(options: AcquireOptions = {}): Promise<Hold> {
     const { signal, timeoutMs } = checkOptions(options, ['timeoutMs', 'signal']);
     const hold = await (timeoutMs === undefined
@@ -109,9 +160,14 @@ export abstract class Lock {
   }
 
   /**
-   * Takes the lock if it becomes free within `timeoutMs`. It resolves `undefined` only if the server
-   * has shown that others hold the lock or wait for it. If the time runs out during an outage, it
-   * throws `ConnectionError`.
+   * Takes the lock if it is free, or becomes free within `timeoutMs`.
+   *
+   * @returns The hold, or `undefined` if the server has shown that others hold the lock or are
+   *   ahead in its wait queue. An outage never gives `undefined`.
+   * @throws {@link ConnectionError} if the time runs out during an outage. With a `timeoutMs` of 0,
+   *   that is after the client's `operationTimeoutMs`.
+   * @throws {@link SequenceOverflowError} if the directory has used up its sequence numbers.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   async tryAcquire(options: TryOptions = {}): Promise<Hold | undefined> {
     const { signal, timeoutMs = 0 } = checkOptions(options, ['timeoutMs', 'signal']);
@@ -124,9 +180,29 @@ export abstract class Lock {
   }
 
   /**
-   * Runs `work` while holding the lock, and then releases the lock. `close` waits for the work. If the
-   * hold's signal aborts before the work has ended, this rejects with the signal's reason, because the
+   * Acquires the lock, runs `work`, and releases the lock. The client's `close` waits up to
+   * `drainMs` for the work.
+   *
+   * If the hold ends before the work does, the call rejects even if the work returns, because the
    * work was cut short or may have overlapped with another holder's.
+   *
+   * @param work The work to do under the lock. It must stop when the hold's signal aborts.
+   * @returns The result of `work`.
+   * @throws Whatever `work` throws.
+   * @throws {@link LockTimeoutError} if the lock is still taken after `timeoutMs`.
+   * @throws {@link HandlerTimeoutError} if the work is still running after `runTimeoutMs`.
+   * @throws {@link FencedError} if somebody deletes the lock node during the work.
+   * @throws {@link LeaseLapsedError} if, during the work, the session goes unconfirmed for so long
+   *   that it could expire.
+   * @throws {@link SessionLostError} if the session ends during the work.
+   * @throws {@link ResignationRequestedError} if the holder is asked to resign during the work.
+   * @throws {@link SequenceOverflowError} if the directory has used up its sequence numbers.
+   * @throws The errors of any write: see {@link ClusterState}.
+   *
+   * @example
+   * ```ts
+   * const response = await lock.run(({ signal }) => fetch(url, { signal }));
+   * ```
    */
   async run<T>(work: (hold: Hold) => T | Promise<T>, options: LockRunOptions = {}): Promise<T> {
     checkFunction('work', work);
@@ -143,7 +219,13 @@ export abstract class Lock {
     return runLoop({ acquire, timeoutMs: runTimeoutMs }) as Promise<T>;
   }
 
-  /** Reads who holds the lock and who waits for it, in order of arrival. Other clients are included. */
+  /**
+   * Reads who holds the lock and who waits for it, in any process. The list is for display: it is
+   * read node by node, and the queue may move meanwhile.
+   *
+   * @returns The participants, in order of arrival.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   abstract participants(options?: WaitOptions): Promise<Participant[]>;
 
   /** @internal Acquires the lock. Resolves `undefined` if others still have it once `timeUp` has ended. */

@@ -25,23 +25,48 @@ import {
   type LockOptions,
 } from './lock.js';
 
+/**
+ * The options of a {@link Semaphore}.
+ *
+ * @category Locks
+ */
 export interface SemaphoreOptions extends LockOptions {
-  /** How many holders there may be at once. It is not stored, so all users of the path must agree on it. */
+  /**
+   * How many holders there may be at once, at least 1. It is not stored, so all users of the path
+   * must agree on it.
+   */
   permits: number;
 }
 
 /**
- * A lock with up to `permits` holders, as Curator's `InterProcessSemaphoreV2`.
+ * A lock with up to `permits` holders, compatible with Curator's `InterProcessSemaphoreV2`. Each
+ * acquisition takes one permit.
  *
  * An inner mutex, called the gate, admits one claimant at a time. That claimant adds a lease node
- * (Curator's name for the node that stands for a permit), and waits until fewer than `permits` lease
- * nodes are ahead of its own.
+ * (Curator's name for the node that stands for a permit), and waits until fewer than `permits`
+ * lease nodes are ahead of its own.
+ *
+ * @example
+ * ```ts
+ * const slots = new Semaphore(state, '/locks/exports', { permits: 3 });
+ * await slots.run(({ signal }) => exportOrders(signal));
+ * ```
+ *
+ * @category Locks
  */
 export class Semaphore extends Lock {
   readonly #state: ClusterState;
   readonly #gate: WaitQueue;
   readonly #leases: LockQueue & { permits: number };
 
+  /**
+   * Makes a semaphore. It sends no request.
+   *
+   * @param path The node below which the directories `locks` and `leases` are created.
+   * @throws {@link InvalidOptionError} if an argument or option is wrong, or if `state` has a
+   *   default `signal` or `fence`.
+   * @throws {@link InvalidPathError} if the path is malformed.
+   */
   constructor(state: ClusterState, path: string, options: SemaphoreOptions) {
     path = normalizePath(path);
     const { permits, removeWhenEmpty } = checkOptions(options, ['permits', ...LOCK_OPTIONS]);

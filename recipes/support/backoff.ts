@@ -1,11 +1,17 @@
 import { backoffMs, checkInteger, checkOptions, refuse } from '../../lib/support/index.js';
 
+/**
+ * How the pause before a retry grows, for a queue's items and a schedule's runs. Each pause is
+ * lengthened at random by up to a quarter, but never beyond `maxMs`.
+ *
+ * @category Queues
+ */
 export interface Backoff {
-  /** The pause after the first failure. Default 1,000. */
+  /** The pause after the first failure, in milliseconds. Default 1,000. */
   minMs?: number;
-  /** The longest pause. Default 600,000. */
+  /** The longest pause, in milliseconds. Default 600,000, or `minMs` if that is greater. */
   maxMs?: number;
-  /** The factor by which each pause is longer than the last. Default 2. */
+  /** The factor by which each pause is longer than the last, at least 1. Default 2. */
   factor?: number;
 }
 

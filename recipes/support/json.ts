@@ -9,11 +9,17 @@ import { describeEncodingFault, describeSyntaxFault } from './json-faults.js';
 const MAX_ISSUES_IN_MESSAGE = 5;
 
 /**
- * A value does not fit its schema, or cannot be stored or read as JSON. `issues` names each field at
- * fault.
+ * A value does not fit its schema, or cannot be encoded or decoded. {@link issues} names each field
+ * at fault. Its `code` is that of {@link InvalidDataError}.
+ *
+ * @category Errors
  */
 export class ValidationError extends InvalidDataError {
   override name = 'ValidationError';
+  /**
+   * What is wrong, with one entry for each problem. `field` is a dotted path such as
+   * `'address.port'`, or `''` if the problem concerns the whole value.
+   */
   readonly issues: readonly { readonly field: string; readonly message: string }[];
 
   /** @internal */

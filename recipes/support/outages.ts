@@ -16,7 +16,6 @@ import {
 } from '../../lib/support/index.js';
 import { quorumOnly } from './client.js';
 
-/** Whether a call failed because no server answered, or because the reply to its write was lost. */
 /** Whether a client in this state is connected to a server that has a quorum. */
 export function hasQuorum(connection: ConnectionState): boolean {
   return connection === 'connected' || connection === 'reconnected';
@@ -41,6 +40,7 @@ export async function afterFirstSession<T>(
   return begin();
 }
 
+/** Whether a call failed because no server answered, or because the reply to its write was lost. */
 export function isOutage(error: unknown): boolean {
   return error instanceof ConnectionError || error instanceof OutcomeUnknownError;
 }

@@ -13,8 +13,12 @@ import {
 import { type LockNode, stayInQueue } from '../wait-queue/lock-node.js';
 
 /**
- * What `whileLeader` and `whileOwner` return. Closing a task aborts the signals of its runs, and waits
- * for them to finish.
+ * A callback that {@link LeaderLatch.whileLeader} or {@link Partitioner.whileOwner} has registered.
+ * Closing a task aborts the signals of its runs, waits up to `drainMs` for them to finish, and
+ * starts no more. What the callback throws is reported on the task's `errors$`.
+ *
+ * @typeParam Given The callback's argument: a {@link Leadership} or an {@link Ownership}.
+ * @category Running work
  */
 export class Task<Given = never> extends Resource {
   /** @internal */

@@ -39,8 +39,9 @@ export abstract class SharedNode<Value, Input = Value> {
   }
 
   /**
-   * The value now and after each change. Data that cannot be decoded is skipped, and reported on
-   * `errors$`.
+   * Emits the value, now and after each change. Data that cannot be decoded is skipped, and
+   * reported on `errors$`. It completes when the client is closed. It fails with
+   * {@link NoAuthError} if an ACL denies reading the node.
    */
   get value$(): Observable<Value> {
     return ofValues(
@@ -59,25 +60,54 @@ export abstract class SharedNode<Value, Input = Value> {
   }
 
   /**
-   * The errors for data that `value$` has skipped. Without a subscriber, they go to the client's
-   * `errors$`.
+   * Emits an {@link InvalidDataError} whenever `value$` skips data. While nobody subscribes, the
+   * errors go to the client's `errors$`. It never completes or fails.
    */
   get errors$(): Observable<Error> {
     return this.#errors.errors$;
   }
 
+  /**
+   * Reads the value from the server.
+   *
+   * @returns The stored value. If the node does not exist, it is the seed, or 0 for an
+   *   `AtomicLong`.
+   * @throws {@link InvalidDataError} if the value is a number, and the stored data has the wrong
+   *   length.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async get(options: WaitOptions = {}): Promise<Value> {
     return this.#decode(await this.#state.getData(this.#path, checkOptions(options, ['signal'])));
   }
 
+  /**
+   * Writes the value, whatever it was before. A missing node is created.
+   *
+   * @returns Resolves once the value is stored.
+   * @throws {@link InvalidOptionError} if the value has the wrong type, or is out of range.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async set(value: Input, options: FenceOptions = {}): Promise<void> {
     checkOptions(options, ['fence', 'signal']);
     await this.#state.setData(this.#path, this.#codec.encode(value), options);
   }
 
   /**
-   * Applies `change` atomically, as `ClusterState.update` does, and returns the new value. If `change`
-   * returns `undefined`, nothing is written.
+   * Changes the value atomically, as {@link ClusterState.update} does. The change is never applied
+   * twice, even if a reply is lost.
+   *
+   * @param change Computes the new value from the old, or returns `undefined` to write nothing. It
+   *   must be synchronous, and runs again whenever another write came in between.
+   * @returns The new value, or the old one if nothing was written.
+   * @throws Whatever `change` throws.
+   * @throws {@link InvalidOptionError} if the new value has the wrong type, or is out of range.
+   * @throws {@link InvalidDataError} if the value is a number, and the stored data has the wrong
+   *   length.
+   * @throws {@link ContentionError} if other writers kept coming first until the call's time was
+   *   up.
+   * @throws {@link NodeReplacedError} if another client deleted and recreated the node during the
+   *   call. The write was applied to the new node.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   async update(
     change: (old: Value) => Input | undefined,
@@ -92,7 +122,20 @@ export abstract class SharedNode<Value, Input = Value> {
     return this.#decode(await this.#state.update(this.#path, updater, options));
   }
 
-  /** Sets the value only if it equals `expected`, and tells whether it did. */
+  /**
+   * Sets the value atomically, but only if it equals `expected`. It compares values, and not the
+   * node's version.
+   *
+   * @returns Whether the value was set.
+   * @throws {@link InvalidOptionError} if either value has the wrong type, or is out of range.
+   * @throws {@link InvalidDataError} if the value is a number, and the stored data has the wrong
+   *   length.
+   * @throws {@link ContentionError} if other writers kept coming first until the call's time was
+   *   up.
+   * @throws {@link NodeReplacedError} if another client deleted and recreated the node during the
+   *   call. The write was applied to the new node.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async compareAndSet(expected: Input, value: Input, options?: FenceOptions): Promise<boolean> {
     const wanted = this.#codec.encode(expected);
     this.#codec.encode(value);

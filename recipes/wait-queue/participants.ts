@@ -14,22 +14,30 @@ import { inArrivalOrder, isReader, keyInName } from './wait-queue.js';
 /**
  * One node in the wait queue of a lock or latch. An ACL may hide everything but its path, kind and
  * position.
+ *
+ * @category Locks
  */
 export interface Participant {
   /**
-   * The id in the node's data. It is empty if an ACL hides it, or if a request to resign has replaced
-   * it.
+   * The id in the node's data. It is empty if an ACL hides it, or if a request to resign has
+   * replaced it.
    */
   readonly id: string;
   /**
-   * What the node waits for. `'other'` is an ephemeral sequential node with a name that no known lock
-   * writes.
+   * What the node waits for. `'other'` is an ephemeral sequential node with a name that no known
+   * lock writes.
    */
   readonly kind: Exclude<HoldKind, 'custom'> | 'latch' | 'other';
-  /** Whether it is this node's turn. Its process may not know that yet, or may already have given up. */
+  /**
+   * Whether it is this node's turn. Its process may not know that yet, or may already have given
+   * up.
+   */
   readonly holds: boolean;
+  /**
+   * Whether it has been asked to step down, by {@link requestResignation} or Curator's `Revoker`.
+   */
   readonly isAskedToResign: boolean;
-  /** The fencing token that this participant has when it holds. */
+  /** The fencing token, which is its node's `czxid`. It is `undefined` if an ACL hides the node. */
   readonly token: bigint | undefined;
   /** When it joined the wait queue, by the server's clock, in milliseconds since 1970. */
   readonly joinedAt: number | undefined;
@@ -37,7 +45,10 @@ export interface Participant {
   readonly sessionId: string | undefined;
   /** The path of its node. */
   readonly path: string;
-  /** The key, for a `KeyedMutex`. One of over 64 characters is stored only as `@` and its hash. */
+  /**
+   * The key, for a {@link KeyedMutex}. A key of over 64 characters, once it is escaped, appears
+   * only as `@` and its hash.
+   */
   readonly key?: string;
 }
 

@@ -31,25 +31,46 @@ import { placeOfKey } from './keys.js';
 import { type Participant, readAnyWaitQueue, readWaitQueue } from './participants.js';
 import { requestPathOf } from './resignation-request.js';
 
+/**
+ * The options of {@link requestResignation}.
+ *
+ * @category Leadership
+ */
 export interface ResignationOptions extends WaitOptions {
   /**
-   * How long to wait after the request is stored before throwing `ResignationTimeoutError`. Default 30
-   * s.
+   * How long to wait after the request is stored before throwing {@link ResignationTimeoutError},
+   * in milliseconds. Default 30,000.
    */
   timeoutMs?: number;
-  /** For a `KeyedMutex`, the key whose holder is asked. By default, the holders of all keys are asked. */
+  /**
+   * For a `KeyedMutex`, the key whose holder is asked. By default, the holders of all keys are
+   * asked.
+   */
   key?: string;
 }
 
 /**
- * Asks the leader of a latch, or every holder of a lock, to step down. Unlike deleting their nodes,
- * this never lets a successor start before they have stopped. It resolves once their nodes have gone,
- * with the participants that were asked. That list is empty if there was no holder.
+ * Asks the leader of a latch, or every holder of a lock, to step down, and waits until their nodes
+ * have gone. Any process may ask.
+ *
+ * Each holder's signal aborts with {@link ResignationRequestedError}, and its node stays for up to
+ * its `drainMs` while its work finishes. So, unlike deleting the nodes, this gives the holders time
+ * to stop before a successor starts. Curator's latch and kazoo never answer, and Curator's mutex
+ * answers only if it was made revocable.
+ *
+ * @param path The path that the latch or lock was given.
+ * @returns The participants that were asked. The list is empty if there was no holder.
+ * @throws {@link ResignationTimeoutError} if a holder still has its node after `timeoutMs`. A
+ *   request to a latch is then withdrawn, while a request to a lock stands.
+ * @throws {@link InvalidOptionError} if the first node in the wait queue is no latch's or lock's.
+ * @throws The errors of any write: see {@link ClusterState}.
  *
  * @example
  * ```ts
  * const [former] = await requestResignation(state, '/app/leader');
  * ```
+ *
+ * @category Leadership
  */
 export async function requestResignation(
   state: ClusterState,

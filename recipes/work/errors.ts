@@ -1,18 +1,32 @@
 import { ClusterStateError } from '../../lib/index.js';
 
-/** A queue holds `maxSize` items or dead letters, or a schedule 100 triggers. Nothing was added. */
+/**
+ * A queue has reached its `maxSize` of items or dead letters, or a schedule already has 100
+ * triggers waiting. Nothing was added.
+ *
+ * @category Errors
+ */
 export class QueueFullError extends ClusterStateError {
   override name = 'QueueFullError';
   readonly code = 'QUEUE_FULL';
 }
 
-/** Another living member of the partitioner has this id. */
+/**
+ * Another live member of a {@link Partitioner} has the same id.
+ *
+ * @category Errors
+ */
 export class DuplicateMemberError extends ClusterStateError {
   override name = 'DuplicateMemberError';
   readonly code = 'DUPLICATE_MEMBER';
 }
 
-/** A member was given other partitions than the stored ones, which it follows. */
+/**
+ * A {@link Partitioner} was given other partitions than the stored ones. It uses the stored ones.
+ * This is reported on `errors$`, and never thrown.
+ *
+ * @category Errors
+ */
 export class PartitionMismatchError extends ClusterStateError {
   override name = 'PartitionMismatchError';
   readonly code = 'PARTITION_MISMATCH';

@@ -16,8 +16,14 @@ import { inArrivalOrder } from '../../wait-queue/wait-queue.js';
 import { decodePlan, locksPath, planPath } from './plan.js';
 
 /**
- * Reads each partition, in order, with the id of the member that holds its lock, if any does. Resolves
- * `undefined` if there is no partitioner at the path.
+ * Reads which member of a {@link Partitioner} holds each partition's lock. Any process may call it.
+ *
+ * @param path The path that the partitioner was given.
+ * @returns A map from each partition, in order, to its owner's id, or to `undefined` if it has no
+ *   owner. The result itself is `undefined` if there is no partitioner at the path.
+ * @throws {@link InvalidDataError} if the stored partitions are damaged, or have a later format.
+ * @throws The errors of any read: see {@link ClusterState}.
+ * @category Partitions and jobs
  */
 export async function readPartitionOwners(
   state: ClusterState,

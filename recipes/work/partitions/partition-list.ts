@@ -9,8 +9,10 @@ import {
 } from '../../../lib/support/index.js';
 
 /**
- * The partitions, as a list of names or as a count. A count stands for the names `'0'`, `'1'` and so
- * on.
+ * The partitions, as a list of distinct, non-empty names or as a count. A count stands for the
+ * names `'0'`, `'1'` and so on. There may be from 1 to 16,384.
+ *
+ * @category Partitions and jobs
  */
 export type Partitions = number | readonly string[];
 
@@ -33,9 +35,16 @@ export function checkPartitions(partitions: Partitions): readonly string[] {
 }
 
 /**
- * Returns the partition of a key, and can be used by a process that is not a member. The partition's
- * index is the first four bytes of the key's SHA-256, big-endian and unsigned, modulo the number of
- * partitions. This rule will never change.
+ * Computes the partition of a key, for a process that is not a member of the {@link Partitioner}.
+ * The partition's index is the first four bytes of the key's SHA-256, big-endian and unsigned,
+ * modulo the number of partitions. This rule will never change.
+ *
+ * @param key Bytes, or text, which is hashed as UTF-8.
+ * @param partitions The partitions that the partitioner has stored, in the same order.
+ * @returns The partition's name.
+ * @throws {@link InvalidOptionError} if `key` is not a string or bytes, if the number of partitions
+ *   is not from 1 to 16,384, or if options follow them.
+ * @category Partitions and jobs
  */
 export function partitionFor(key: Data, partitions: Partitions, ...extra: []): string {
   refuseOptions('partitionFor', extra);

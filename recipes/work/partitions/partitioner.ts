@@ -42,20 +42,32 @@ import { type Ownership, type OwnerTask, Share, type ShareOwner } from './share.
  */
 const ASSIGNMENT_BYTES = 16;
 
+/**
+ * The options of a {@link Partitioner}.
+ *
+ * @category Partitions and jobs
+ */
 export interface PartitionerOptions {
-  /** The partitions to store if the path has none yet. To change the stored ones, use `setPartitions`. */
+  /**
+   * The partitions to store if the path has none yet. If other ones are stored, the member uses
+   * those, and reports {@link PartitionMismatchError}. To change them, use
+   * {@link Partitioner.setPartitions}.
+   */
   partitions: Partitions;
-  /** This member's id, which must be unique among the members. Default `<hostname>:<pid>:<random>`. */
+  /**
+   * This member's id, which must be unique among the members. Default `<hostname>:<pid>:<random>`.
+   */
   id?: string;
   /**
-   * How long a partition's tasks are given to end, when the partition moves or on `close`. Default
-   * 20,000.
+   * How long a partition's tasks are given to end, when the partition moves or on `close`, in
+   * milliseconds. Default 20,000.
    */
   drainMs?: number;
 }
 
 /**
- * Spreads partitions evenly over the members on a path. No partition ever has two owners at once.
+ * Spreads partitions evenly over the members on a path, and moves few of them when members come and
+ * go. Each object is one member. Each partition has a lock, so it never has two owners at once.
  *
  * @example
  * ```ts
@@ -63,9 +75,13 @@ export interface PartitionerOptions {
  * shards.whileOwner(({ partition, signal }) => consume(partition, signal));
  * await shards.start();
  * ```
+ *
+ * @category Partitions and jobs
  */
 export class Partitioner extends Resource {
+  /** This member's id. */
   readonly id: string;
+  /** The node below which the partitions, the members and the locks are stored. */
   readonly path: string;
   readonly #state: ClusterState;
   readonly #member: ShareOwner & { prefix: string };
@@ -75,6 +91,16 @@ export class Partitioner extends Resource {
   #plan: Plan | undefined;
   #share: Share | undefined;
 
+  /**
+   * Makes a member. It does not join the others until {@link start}.
+   *
+   * @param path The node that all members share.
+   * @throws {@link InvalidOptionError} if an argument or option is wrong, or if `state` has a
+   *   default `signal` or `fence`.
+   * @throws {@link InvalidPathError} if the path is malformed.
+   * @throws {@link DataTooLargeError} if the partitions' names are too long to be stored in one
+   *   node.
+   */
   constructor(state: ClusterState, path: string, options: PartitionerOptions) {
     super(checkPlainState(state), `The partitioner on ${path}`, path);
     checkOptions(options, ['partitions', 'id', 'drainMs']);
@@ -95,7 +121,11 @@ export class Partitioner extends Resource {
     this.#seed = this.#checkPartitions(options.partitions);
   }
 
-  /** The stored partitions, as last read. It throws before `start`. */
+  /**
+   * The stored partitions, as last read.
+   *
+   * @throws {@link InvalidOptionError} before {@link start} has read them.
+   */
   get partitions(): readonly string[] {
     if (this.#plan) return this.#plan.partitions;
     const { path } = this;
@@ -105,27 +135,50 @@ export class Partitioner extends Resource {
   }
 
   /**
-   * The partitions that this member owns. The set is computed on each read, and a partition leaves it
-   * before anybody else can own that partition.
+   * The partitions that this member owns. The set is computed on each read, and a partition leaves
+   * it before anybody else can own that partition.
    */
   get owned(): ReadonlySet<string> {
     return new Set(this.#share?.owned);
   }
 
-  /** Which member holds each partition's lock, now and after each change. It works without `start`. */
+  /**
+   * Emits a map from each partition to the id of the member that holds its lock, now and after each
+   * change. A partition that nobody holds is left out. It works without {@link start}.
+   *
+   * It completes when this member or its client is closed. It fails with {@link NoAuthError} if an
+   * ACL denies reading the directory of the locks.
+   */
   get owners$(): Observable<ReadonlyMap<string, string>> {
     return ofValues(watchOwners(this.#state, this.path).pipe(takeUntil(this.lifetime.ended$)));
   }
 
-  /** Returns the stored partition to which a key belongs, by a hash that will never change. */
+  /**
+   * Computes which of the stored partitions a key belongs to, by a hash that will never change. It
+   * sends no request.
+   *
+   * @param key Bytes, or text, which is hashed as UTF-8.
+   * @returns The partition's name.
+   * @throws {@link InvalidOptionError} before {@link start} has read the partitions, if `key` is
+   *   not a string or bytes, or if options follow it.
+   */
   partitionFor(key: Data, ...extra: []): string {
     refuseOptions('partitionFor', extra);
     return partitionFor(key, this.partitions);
   }
 
   /**
-   * Joins the members, and resolves once it has. From then on, it rejoins by itself whenever it loses
-   * its place.
+   * Joins the members, and stores the partitions if the path has none yet. From then on, the member
+   * rejoins by itself whenever it loses its place. A call after a successful one does nothing. If
+   * the client has never been connected, the call first waits for that, with no time limit.
+   *
+   * @returns Resolves once the member has joined. It may not own any partition yet.
+   * @throws {@link DuplicateMemberError} if another member has the same id. That may be this
+   *   process before a crash, so unless the other member is on this client, the call first waits
+   *   one and a half session timeouts for it to go.
+   * @throws {@link InvalidDataError} if the stored partitions are damaged, or have a later format.
+   * @throws {@link SequenceOverflowError} if the directory has used up its sequence numbers.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   start(options: WaitOptions = {}): Promise<void> {
     const { closing } = this.scope;
@@ -142,9 +195,16 @@ export class Partitioner extends Resource {
   }
 
   /**
-   * Runs `task` once each time this member becomes the owner of a partition. If the task throws, the
-   * error is reported on `errors$`, and the task runs again after a pause. The partition stays owned
-   * when the task returns.
+   * Runs `task` for each partition that this member owns, and once each time it becomes the owner
+   * of a partition.
+   *
+   * The partition stays owned when the task returns or throws. If the task throws, the error is
+   * reported on `errors$`, and the task runs again after a pause that grows from 50 ms to 5 s.
+   *
+   * @param task The work for one partition. It must stop when the signal of its argument aborts.
+   * @returns The registered task. Close it to stop the task without giving up the partitions.
+   * @throws {@link ClosedError} if `close` has been called on the partitioner or its client.
+   * @throws {@link InvalidOptionError} if `task` is not a function, or options follow it.
    */
   whileOwner(task: (ownership: Ownership) => unknown, ...extra: []): OwnerTask {
     refuseOptions('whileOwner', extra);
@@ -154,8 +214,19 @@ export class Partitioner extends Resource {
   }
 
   /**
-   * Replaces the stored partitions for all members. A partition that remains moves only if the balance
-   * needs it.
+   * Replaces the stored partitions for all members. A partition that remains moves only if the
+   * balance needs it.
+   *
+   * Most keys then belong to another partition, and members learn of that at slightly different
+   * times. If a key must never be worked on in two partitions at once, stop its producers first.
+   *
+   * @returns Resolves once the partitions are stored. The members rebalance afterwards.
+   * @throws {@link DataTooLargeError} if the partitions' names are too long to be stored in one
+   *   node.
+   * @throws {@link InvalidDataError} if the stored partitions are damaged, or have a later format.
+   * @throws {@link ContentionError} if other writers kept coming first until the call's time was
+   *   up.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   async setPartitions(partitions: Partitions, options: WaitOptions = {}): Promise<void> {
     const { signal } = checkOptions(options, ['signal']);

@@ -7,19 +7,29 @@ import { LockNode } from '../../wait-queue/lock-node.js';
 import { curatorWaitQueue } from '../../wait-queue/wait-queue.js';
 import { locksPath, type Plan } from './plan.js';
 
-/** One unbroken stretch of owning a partition. Pass the whole object as the `fence` of a write. */
+/**
+ * One unbroken stretch of owning a partition. Pass the whole object as the `fence` of a write.
+ *
+ * @category Partitions and jobs
+ */
 export interface Ownership {
+  /** The partition's name. */
   readonly partition: string;
   /** The fencing token, which is greater than that of every earlier owner of this partition. */
   readonly token: bigint;
   /**
-   * Aborts when the partition is about to move, or is lost. It aborts before anybody else can own the
-   * partition.
+   * Aborts when the partition is about to move, or is lost. It aborts before anybody else can own
+   * the partition.
    */
   readonly signal: AbortSignal;
 }
 
-/** A task that `whileOwner` has registered. Closing it aborts its runs, and lets them drain. */
+/**
+ * A task that {@link Partitioner.whileOwner} has registered. Closing it aborts the signals of its
+ * runs, and waits up to `drainMs` for them to finish. The member keeps its partitions.
+ *
+ * @category Partitions and jobs
+ */
 export type OwnerTask = Task<Ownership>;
 
 /** @internal */

@@ -23,19 +23,36 @@ import type { QueueContext } from './layout.js';
 import { publishStatsUntil } from './stats.js';
 import type { WorkItem } from './work-item.js';
 
-/** The options of `consume`. */
+/**
+ * The options of {@link WorkQueue.consume}.
+ *
+ * @category Queues
+ */
 export interface ConsumeOptions {
-  /** How many items are handled at once. Default 1. */
+  /** How many items are handled at once, from 1 to 10,000. Default 1. */
   concurrency?: number;
-  /** After this long, a handler's signal aborts and it counts as having thrown. By default, never. */
+  /**
+   * How long a handler may take, in milliseconds. After that its signal aborts, and the attempt
+   * fails with {@link HandlerTimeoutError}, without waiting for the handler to end. By default
+   * there is no limit.
+   */
   timeoutMs?: number;
-  /** How long `close` waits for the handlers, before it takes their items away. Default 20,000. */
+  /**
+   * How long `close` waits for the handlers before it takes their items away, in milliseconds.
+   * Default 20,000.
+   */
   drainMs?: number;
 }
 
 const MAX_CONCURRENCY = 10_000;
 
-/** What `consume` returns. Closing it takes no more items, and lets the running handlers finish. */
+/**
+ * A running consumer, as {@link WorkQueue.consume} returns it. Once `close` is called, it takes no
+ * more items, and waits up to `drainMs` for the running handlers. What a handler throws is reported
+ * on its `errors$`.
+ *
+ * @category Queues
+ */
 export class QueueConsumer<T = never> extends Resource {
   readonly #queue: QueueContext;
   readonly #claimer: Claimer<T>;

@@ -10,19 +10,33 @@ import type { QueueContext } from './layout.js';
 
 const REASONS = ['attempts', 'crashed', 'rejected', 'invalid', 'undecodable'] as const;
 
-/** An item that the queue has given up. It is kept until it is retried or dropped. */
+/**
+ * An item that the queue has given up. It is kept until it is retried or dropped.
+ *
+ * @category Queues
+ */
 export interface DeadLetter<T = Buffer> {
   /** The `id` that its deliveries had. */
   readonly id: string;
-  /** The item, or the node's bytes as they were if they could not be decoded. */
+  /** The item's bytes. If its node was not in the format of an item, these are the node's bytes. */
   readonly data: Buffer;
   /** The decoded item, or `undefined` if the data does not fit the schema or the codec. */
   readonly value: T | undefined;
-  /** Why it was given up. `remove` gives `'rejected'`. */
+  /**
+   * Why the item was given up.
+   *
+   * - `'attempts'`: its last attempt failed.
+   * - `'invalid'`: its attempts ran out, and no consumer's schema or codec had accepted it.
+   * - `'crashed'`: five consumers died while they held it.
+   * - `'rejected'`: somebody called {@link WorkItem.reject} or {@link WorkQueue.remove}.
+   * - `'undecodable'`: its node was not in the format of an item.
+   */
   readonly reason: (typeof REASONS)[number];
-  /** The start of the last error's text, if there was one. */
+  /** The first 400 characters of the last error's text, if that was stored. */
   readonly error: string | undefined;
-  /** How many attempts it had. `undefined` for a letter of release 0.2.0, which did not store that. */
+  /**
+   * How many attempts it had. `undefined` for a letter of release 0.2.0, which did not store that.
+   */
   readonly attempts: number | undefined;
   /** When it was given up, by the server's clock, in milliseconds since 1970. */
   readonly failedAt: number;

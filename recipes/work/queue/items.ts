@@ -19,20 +19,31 @@ import { type AgeOptions, listByState } from './stats.js';
 
 export const ITEM_STATES = ['waiting', 'delayed', 'held'] as const;
 
-/** An item as `items` shows it. Looking at an item does not claim it. */
+/**
+ * An item as {@link WorkQueue.items} shows it. Looking at an item does not claim it.
+ *
+ * @category Queues
+ */
 export interface QueuedItem<T = Buffer> {
+  /** The id that `put` resolved with. */
   readonly id: string;
-  /** An item whose delay is over is `'waiting'`, even if no consumer has moved it yet. */
+  /**
+   * Whether the item waits for a consumer, waits out a delay or backoff, or is held by a consumer.
+   * An item whose delay is over is `'waiting'`, even if no consumer has moved it yet.
+   */
   readonly state: (typeof ITEM_STATES)[number];
   /** The decoded item, or `undefined` if the data does not fit the schema or the codec. */
   readonly value: T | undefined;
-  /** The item, or the node's bytes as they are if they cannot be decoded. */
+  /** The item's bytes. If its node is not in the format of an item, these are the node's bytes. */
   readonly data: Buffer;
   /** How many attempts it has had, including one that is under way. */
   readonly attempts: number;
-  /** The start of the last error's text, if there was one. */
+  /** The first 400 characters of the last error's text, if there was one. */
   readonly error: string | undefined;
-  /** When its delay ends, by the server's clock, in milliseconds since 1970. Else `undefined`. */
+  /**
+   * When its delay ends, by the server's clock, in milliseconds since 1970. It is `undefined` if
+   * the item has no delay, or has been moved to the ready items since.
+   */
   readonly dueAt: number | undefined;
 }
 

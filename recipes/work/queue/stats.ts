@@ -13,39 +13,73 @@ import { decodeClaims } from './claim-record.js';
 import { type DelayedName, historyOf, parseDelayedNames } from './history.js';
 import { compareNames, entryOf, ITEM_PREFIX, LOCK_VERSION, type QueueContext } from './layout.js';
 
-/** How many items a queue has in each state. */
+/**
+ * How many items a queue has in each state, as {@link WorkQueue.stats} counts them.
+ *
+ * @category Queues
+ */
 export interface QueueStats {
   /** The items that are ready and held by nobody, including those whose delay is over. */
   readonly waiting: number;
   /** The items whose delay or backoff is not over yet. */
   readonly delayed: number;
+  /** The items that a consumer holds. */
   readonly held: number;
+  /** The dead letters. */
   readonly dead: number;
-  /** How long the first waiting item, or the most overdue one, has been ready. 0 if none waits. */
+  /**
+   * How long the first waiting item, or the most overdue one, has been ready, in milliseconds. It
+   * is 0 if none waits.
+   */
   readonly oldestWaitingMs: number;
 }
 
-/** An item that a consumer holds. */
+/**
+ * An item that a consumer holds, as {@link WorkQueue.held} shows it.
+ *
+ * @category Queues
+ */
 export interface HeldItem {
+  /** The item's id. */
   readonly id: string;
-  /** The `id` of the queue that holds it. Empty for Curator and release 0.2.0, and after a request to resign. */
+  /**
+   * The `id` option of the `WorkQueue` that holds it. It is empty for Curator and release 0.2.0,
+   * and after a request to resign.
+   */
   readonly holder: string;
   /** The holder's session, in hex, as `inspect()` and the server's log give it. */
   readonly sessionId: string;
+  /** The number of the attempt that is under way, from 1. */
   readonly attempt: number;
   /** When it was claimed, by the server's clock, in milliseconds since 1970. */
   readonly since: number;
+  /** How long the item has been held, in milliseconds. */
   readonly heldMs: number;
 }
 
-/** Published on `zk-cluster-state:queue` with each result of `stats`. A consumer asks every 15 s. */
+/**
+ * The message on the diagnostics channel `zk-cluster-state:queue`. It is published with each result
+ * of {@link WorkQueue.stats}. While the channel has a subscriber, each consumer also publishes one
+ * every 15 s.
+ *
+ * @category Monitoring
+ */
 export interface QueueMessage extends QueueStats {
+  /** The queue's path. */
   readonly path: string;
 }
 
-/** The options of a read that tells ages, or whether a delay is over. */
+/**
+ * The options of the reads of a {@link WorkQueue} that need the current time, to tell ages or
+ * whether a delay is over.
+ *
+ * @category Queues
+ */
 export interface AgeOptions extends WaitOptions {
-  /** The present, in milliseconds since 1970. By default the server is asked, which takes a write. */
+  /**
+   * The current time, in milliseconds since 1970. By default the server is asked, which takes a
+   * write. A client that cannot write uses its own clock.
+   */
   now?: number;
 }
 

@@ -21,7 +21,15 @@ const RETRY_PERIOD_MS = DAY_MS;
  */
 const MAX_CRASHES = 5;
 
-/** What becomes of due times that passed during an outage, a pause or a long run. */
+/**
+ * What becomes of due times that passed during an outage, a pause or a long run.
+ *
+ * - `'latest'` runs the last of them, and skips the others.
+ * - `'all'` runs each, in order.
+ * - `'none'` runs only those that are at most a minute late.
+ *
+ * @category Schedules
+ */
 export type CatchUp = 'latest' | 'all' | 'none';
 
 /** The options of the process that runs the schedule. */

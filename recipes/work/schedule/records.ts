@@ -4,28 +4,51 @@ import type { Timing } from './timetable.js';
 
 export const HISTORY_LENGTH = 100;
 
-/** One due time, or trigger, that is over. */
+/**
+ * One due time or trigger of a schedule that is over. Times are by the server's clock, in
+ * milliseconds since 1970.
+ *
+ * @category Schedules
+ */
 export interface HistoryEntry {
+  /** The due time or, for a trigger, the time at which the trigger was made. */
   readonly dueAt: number;
-  /** When the last attempt started. */
+  /** When the last attempt started or, if none was made, when the due time was skipped. */
   readonly startedAt: number;
+  /** When the last attempt ended, or when the run was skipped. */
   readonly endedAt: number;
-  /** The `id` of the process that made the last attempt or, if none was made, that passed over it. */
+  /**
+   * The `id` of the process that made the last attempt or, if none was made, that skipped the due
+   * time.
+   */
   readonly runner: string;
+  /** How many attempts were begun. One that a `close` or a resignation cut short is not counted. */
   readonly attempts: number;
-  /** The start of the last error's text, if the run failed, or was skipped after a failure. */
+  /**
+   * The first 400 characters of the last error's text, if an attempt has failed and the run has not
+   * completed since.
+   */
   readonly error?: string;
+  /**
+   * How the run ended. It is `'skipped'` after a `skip`, and if `catchUp` or a change of timing
+   * left the due time out.
+   */
   readonly outcome: 'completed' | 'failed' | 'skipped';
   /**
-   * How many due times were skipped just before this one. If this due time was skipped too, the number
-   * includes it.
+   * How many due times were skipped just before this one. If this due time was skipped too, the
+   * number includes it.
    */
   readonly skipped: number;
   /** The id of the `trigger` that asked for this run, if one did. */
   readonly trigger?: string;
 }
 
-/** A due time, or trigger, that has been begun and is not over. */
+/**
+ * A due time or trigger of a schedule that has been begun and is not over. Times are by the
+ * server's clock, in milliseconds since 1970.
+ *
+ * @category Schedules
+ */
 export interface CurrentRun extends Omit<HistoryEntry, 'endedAt' | 'outcome'> {
   /** When the run's backoff ends. It is set only while the run waits for its next attempt. */
   readonly retryAt?: number;

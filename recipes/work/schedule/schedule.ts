@@ -70,25 +70,42 @@ const MISMATCH_DELAY_MS = 500;
 const MIN_OVERRUN_MS = 60_000;
 const MAX_ID_LENGTH = 1000;
 
-/** When a schedule is due, and how it runs its job. */
+/**
+ * The options of a {@link Schedule}: when it is due, and how it runs its job.
+ *
+ * @category Schedules
+ */
 export type ScheduleOptions = Timing & {
-  /** What becomes of due times that passed during an outage, a pause or a long run. Default `'latest'`. */
+  /**
+   * What becomes of due times that passed during an outage, a pause or a long run. Default
+   * `'latest'`.
+   */
   catchUp?: CatchUp;
   /**
-   * The most attempts at one due time. By default a failed run is retried until the next due time or
-   * for 24 hours, whichever comes first. It always gets at least three retries, so four attempts.
+   * The most attempts at one due time. Unless `catchUp` is `'all'`, the next due time also ends a
+   * run that has had four attempts.
+   *
+   * By default a failed run is retried until the next due time or for 24 hours, whichever comes
+   * first, and gets at least four attempts. It then also fails once five processes have died or
+   * lost their session during it.
    */
   maxAttempts?: number;
-  /** How long to wait after the job has thrown. By default from 1 s, doubling to 10 minutes. */
+  /** How long to wait after the job has thrown. By default 1 s, doubling up to 10 minutes. */
   backoff?: Backoff;
   /**
    * The name of this process, which the history shows as the `runner` of its attempts. Default
    * `<hostname>:<pid>`.
    */
   id?: string;
-  /** After this long a job's signal aborts, and its attempt fails with `HandlerTimeoutError`. By default, never. */
+  /**
+   * How long one attempt may take, in milliseconds. After that its signal aborts, and it fails with
+   * {@link HandlerTimeoutError}, without waiting for the job to end. By default there is no limit.
+   */
   timeoutMs?: number;
-  /** How long a run may go on after `close`, or after a request to resign. Default 20 s. */
+  /**
+   * How long a run may go on after `close`, or after a request to resign, in milliseconds. Default
+   * 20,000.
+   */
   drainMs?: number;
 };
 
@@ -105,7 +122,15 @@ export const SCHEDULE_OPTIONS = [
   'drainMs',
 ] as const;
 
-/** One attempt at one due time. Pass it whole as the `fence` of a write. */
+/**
+ * One attempt at one due time, as a schedule's job is given it.
+ *
+ * Pass the whole object as the `fence` of a write. The server then refuses the write once this
+ * process has lost the schedule's lock. The fence does not tell one attempt from the next on the
+ * same process, so a job that has timed out or was skipped must heed its signal.
+ *
+ * @category Schedules
+ */
 export interface ScheduledRun {
   /**
    * The due time, by the server's clock and in milliseconds since 1970. For a trigger, the time at
@@ -115,8 +140,8 @@ export interface ScheduledRun {
   /** The number of this attempt, from 1. */
   readonly attempt: number;
   /**
-   * The fencing token, greater than that of every earlier runner, which is the process that runs the
-   * job. A runner keeps its token from one run to the next.
+   * The fencing token, greater than that of every earlier runner, which is the process that runs
+   * the job. A runner keeps its token from one run to the next.
    */
   readonly token: bigint;
   /** Aborts when the run is over or must stop, before any other can start. */
@@ -124,15 +149,23 @@ export interface ScheduledRun {
 }
 
 /**
- * Runs a job once at each due time, among all the processes that start a schedule on one path.
+ * Runs a job once at each due time, among all the processes that start a schedule on one path. The
+ * processes queue for a lock, and the one that holds it, the runner, runs the job. Due times go by
+ * the ZooKeeper servers' clock.
+ *
+ * Each due time is completed once, or is recorded as failed or skipped. A runner may die after the
+ * job's effect and before that is recorded. The job then runs again, so make it safe to repeat.
  *
  * @example
  * ```ts
  * await using nightly = new Schedule(state, '/jobs/report', { cron: '0 3 * * *' }, sendReport);
  * await nightly.start();
  * ```
+ *
+ * @category Schedules
  */
 export class Schedule extends Resource {
+  /** The node below which the schedule's state and its lock nodes are stored. */
   readonly path: string;
   readonly #state: ClusterState;
   readonly #job: (run: ScheduledRun) => unknown;
@@ -162,6 +195,19 @@ export class Schedule extends Resource {
   #recording: Promise<void> | undefined;
   #lastServerTime = 0;
 
+  /**
+   * Makes a schedule object. It does not take part until {@link start}.
+   *
+   * @param path The node that all the schedule's processes share.
+   * @param job The work for one due time. It must stop when the signal of its argument aborts. If
+   *   it throws, the error is reported on `errors$`, and the run is retried as `maxAttempts` and
+   *   `backoff` allow.
+   * @throws {@link InvalidOptionError} if an argument or option is wrong, such as a cron expression
+   *   that is malformed or that other schedulers read differently, or if `state` has a default
+   *   `signal` or `fence`.
+   * @throws {@link InvalidPathError} if the path is malformed.
+   * @throws {@link UnsupportedError} on the native driver, which has no transactions.
+   */
   constructor(
     state: ClusterState,
     path: string,
@@ -200,7 +246,17 @@ export class Schedule extends Resource {
     requireTransactions(state, 'A Schedule', path);
   }
 
-  /** Resolves once this process takes part. A new schedule starts at its next due time. */
+  /**
+   * Makes this process take part, and creates the schedule if the path has none. A new schedule
+   * first runs at its next due time. A call after a successful one does nothing. If the client has
+   * never been connected, the call first waits for that, with no time limit.
+   *
+   * @returns Resolves once this process is in the wait queue, whether or not it is the runner.
+   * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+   *   format.
+   * @throws {@link SequenceOverflowError} if the directory has used up its sequence numbers.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   start(options: WaitOptions = {}): Promise<void> {
     const join = (until: Lifetime, { outlastsOutages = false } = {}): Promise<LockNode> =>
       LockNode.join(this.#state, this.#queue, until, { outlastsOutages });
@@ -224,30 +280,80 @@ export class Schedule extends Resource {
     });
   }
 
-  /** The last 100 due times and triggers that are over, the newest first. It needs no `start`. */
+  /**
+   * Reads the last 100 due times and triggers that are over. It works without {@link start}.
+   *
+   * @returns The entries, the newest first. The list is empty if there is no schedule at the path.
+   * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+   *   format.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async history(options?: WaitOptions): Promise<HistoryEntry[]> {
     return (await readSchedule(this.#state, this.path, options))?.history ?? [];
   }
 
-  /** Asks for one extra run, on whichever process runs the schedule. It resolves once that is stored. */
+  /**
+   * Asks for one extra run, on whichever process runs the schedule. The run waits for one that is
+   * under way, but not for a backoff or a pause.
+   *
+   * @returns Resolves once the request is stored, without waiting for the run.
+   * @throws {@link QueueFullError} if 100 triggers are already waiting.
+   * @throws {@link NoNodeError} if no schedule has ever been started at the path.
+   * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+   *   format.
+   * @throws {@link ContentionError} if other writers kept coming first until the call's time was
+   *   up.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   trigger(options?: WaitOptions): Promise<void> {
     return triggerSchedule(this.#state, this.path, options);
   }
 
   /**
-   * Records the current run as skipped. If an attempt is under way, on whichever process, its signal
-   * aborts with `RunSkippedError`. Resolves false if no run was under way or waiting for a retry.
+   * Records the current run as skipped. If an attempt is under way, on whichever process, its
+   * signal aborts with {@link RunSkippedError}, and the schedule goes on without waiting for the
+   * job to end.
+   *
+   * @returns Whether a run was skipped. It is false if none was under way or waiting for a retry.
+   * @throws {@link NoNodeError} if no schedule has ever been started at the path.
+   * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+   *   format.
+   * @throws {@link ContentionError} if other writers kept coming first until the call's time was
+   *   up.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   skip(options?: WaitOptions): Promise<boolean> {
     return skipSchedule(this.#state, this.path, options);
   }
 
-  /** Stops due times and retries from starting, in the whole fleet. An attempt that is under way goes on. */
+  /**
+   * Stops due times and retries from starting, in all processes, until {@link resume}. An attempt
+   * that is under way goes on, and a trigger still gets its first attempt.
+   *
+   * @returns Resolves once the pause is stored. It outlasts restarts.
+   * @throws {@link NoNodeError} if no schedule has ever been started at the path.
+   * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+   *   format.
+   * @throws {@link ContentionError} if other writers kept coming first until the call's time was
+   *   up.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   pause(options?: WaitOptions): Promise<void> {
     return pauseSchedule(this.#state, this.path, options);
   }
 
-  /** Ends a pause. `catchUp` decides about the due times that have passed. */
+  /**
+   * Ends a pause, for all processes. `catchUp` decides about the due times that have passed. It is
+   * no error if the schedule is not paused.
+   *
+   * @returns Resolves once the end of the pause is stored.
+   * @throws {@link NoNodeError} if no schedule has ever been started at the path.
+   * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+   *   format.
+   * @throws {@link ContentionError} if other writers kept coming first until the call's time was
+   *   up.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   resume(options?: WaitOptions): Promise<void> {
     return resumeSchedule(this.#state, this.path, options);
   }

@@ -22,32 +22,50 @@ import {
 } from './records.js';
 import { storedTimetable, type Timing } from './timetable.js';
 
-/** What a schedule is doing, and has done. Times are the server's, in milliseconds since 1970. */
+/**
+ * What a schedule is doing and has done, as {@link readSchedule} gives it. Times are by the
+ * server's clock, in milliseconds since 1970.
+ *
+ * @category Schedules
+ */
 export interface ScheduleStatus {
   /** The timing in force, which is that of the process that runs the schedule, or ran it last. */
   readonly timing: Timing;
-  /** The first due time that has not been begun. It is in the past if the schedule is behind or paused. */
+  /**
+   * The first due time that has not been begun. It is in the past if the schedule is behind or
+   * paused.
+   */
   readonly nextDueAt: number;
   /** Whether `pause` is in force. */
   readonly isPaused: boolean;
   /** The run that is under way or, with `retryAt`, waits for its next attempt. */
   readonly current: CurrentRun | undefined;
   /**
-   * Further runs that wait for their next attempt. The list is empty unless a trigger has overtaken a
-   * run.
+   * Further runs that wait for their next attempt. The list is empty unless a trigger has overtaken
+   * a run.
    */
   readonly retrying: CurrentRun[];
   /** How many triggers have not been begun. */
   readonly triggers: number;
-  /** When a run was last completed. */
+  /** When a run was last completed, or `undefined` if none has been. */
   readonly lastSuccessAt: number | undefined;
   /** The last 100 due times and triggers that are over, the newest first. */
   readonly history: HistoryEntry[];
 }
 
-/** Published on `zk-cluster-state:schedule` by each process that takes part, at its start and after each change. */
+/**
+ * The message on the diagnostics channel `zk-cluster-state:schedule`. Each process that takes part
+ * in a schedule publishes one when it starts, and after each change of the schedule's stored state.
+ *
+ * @category Monitoring
+ */
 export interface ScheduleMessage {
+  /** The schedule's path. */
   readonly path: string;
+  /**
+   * When a run was last completed, by the server's clock, in milliseconds since 1970. It is
+   * `undefined` if none has been.
+   */
   readonly lastSuccessAt: number | undefined;
 }
 
@@ -106,7 +124,16 @@ export class LedgerStore {
   }
 }
 
-/** Tells any process what the schedule at this path is doing. Resolves `undefined` if there is none. */
+/**
+ * Reads what a schedule is doing and has done. Any process may call it.
+ *
+ * @param path The path that the {@link Schedule} was given.
+ * @returns The status, or `undefined` if there is no schedule at the path.
+ * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+ *   format.
+ * @throws The errors of any read: see {@link ClusterState}.
+ * @category Schedules
+ */
 export async function readSchedule(
   state: ClusterState,
   path: string,
@@ -135,10 +162,18 @@ export async function readSchedule(
 }
 
 /**
- * Asks for one extra run of the schedule at this path, from any process. It resolves once that is
- * stored. The run waits only for one that is under way, and not for a backoff or a pause.
+ * Asks for one extra run of a schedule. Any process may call it. The run waits for one that is
+ * under way, but not for a backoff or a pause.
  *
- * @throws `NoNodeError` if there is no schedule, and `QueueFullError` if 100 triggers wait.
+ * @param path The path that the {@link Schedule} was given.
+ * @returns Resolves once the request is stored, without waiting for the run.
+ * @throws {@link QueueFullError} if 100 triggers are already waiting.
+ * @throws {@link NoNodeError} if no schedule has ever been started at the path.
+ * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+ *   format.
+ * @throws {@link ContentionError} if other writers kept coming first until the call's time was up.
+ * @throws The errors of any write: see {@link ClusterState}.
+ * @category Schedules
  */
 export async function triggerSchedule(
   state: ClusterState,
@@ -151,11 +186,18 @@ export async function triggerSchedule(
 }
 
 /**
- * Records the current run of the schedule at this path as skipped, from any process. If an attempt
- * is under way, its signal aborts with `RunSkippedError`.
+ * Records the current run of a schedule as skipped. Any process may call it. If an attempt is under
+ * way, its signal aborts with {@link RunSkippedError}, and the schedule goes on without waiting for
+ * the job to end.
  *
- * @returns false if no run was under way or waiting for a retry.
- * @throws `NoNodeError` if there is no schedule.
+ * @param path The path that the {@link Schedule} was given.
+ * @returns Whether a run was skipped. It is false if none was under way or waiting for a retry.
+ * @throws {@link NoNodeError} if no schedule has ever been started at the path.
+ * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+ *   format.
+ * @throws {@link ContentionError} if other writers kept coming first until the call's time was up.
+ * @throws The errors of any write: see {@link ClusterState}.
+ * @category Schedules
  */
 export async function skipSchedule(
   state: ClusterState,
@@ -170,10 +212,18 @@ export async function skipSchedule(
 }
 
 /**
- * Stops the schedule at this path from starting due times and retries, in the whole fleet, until
- * `resumeSchedule`. An attempt that is under way goes on.
+ * Stops a schedule from starting due times and retries, in all processes, until
+ * {@link resumeSchedule}. Any process may call it. An attempt that is under way goes on, and a
+ * trigger still gets its first attempt.
  *
- * @throws `NoNodeError` if there is no schedule.
+ * @param path The path that the {@link Schedule} was given.
+ * @returns Resolves once the pause is stored. It outlasts restarts.
+ * @throws {@link NoNodeError} if no schedule has ever been started at the path.
+ * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+ *   format.
+ * @throws {@link ContentionError} if other writers kept coming first until the call's time was up.
+ * @throws The errors of any write: see {@link ClusterState}.
+ * @category Schedules
  */
 export async function pauseSchedule(
   state: ClusterState,
@@ -185,9 +235,17 @@ export async function pauseSchedule(
 }
 
 /**
- * Ends a pause of the schedule at this path. `catchUp` decides about the due times that have passed.
+ * Ends the pause of a schedule. Any process may call it. `catchUp` decides about the due times that
+ * have passed. It is no error if the schedule is not paused.
  *
- * @throws `NoNodeError` if there is no schedule.
+ * @param path The path that the {@link Schedule} was given.
+ * @returns Resolves once the end of the pause is stored.
+ * @throws {@link NoNodeError} if no schedule has ever been started at the path.
+ * @throws {@link InvalidDataError} if the schedule's stored state is damaged, or has a later
+ *   format.
+ * @throws {@link ContentionError} if other writers kept coming first until the call's time was up.
+ * @throws The errors of any write: see {@link ClusterState}.
+ * @category Schedules
  */
 export async function resumeSchedule(
   state: ClusterState,

@@ -9,7 +9,17 @@ import {
 } from '../../support/time-zone.js';
 import { type Calendar, parseCron, parseStoredCron } from './cron.js';
 
-/** When a schedule is due: by a cron expression, in UTC by default, or at each multiple of `everyMs` since 1970. */
+/**
+ * When a schedule is due. Give either `cron` or `everyMs`.
+ *
+ * - `cron` is an expression of five fields, or of six with the second in front. `@hourly`,
+ *   `@daily`, `@weekly`, `@monthly` and `@yearly` work too. Sunday is 0 or 7.
+ * - `timeZone` is the zone of `cron`: an IANA name, or an offset such as `'+08:00'`. Default
+ *   `'UTC'`.
+ * - `everyMs` is a period in milliseconds. The schedule is due at each multiple of it since 1970.
+ *
+ * @category Schedules
+ */
 export type Timing =
   | { cron: string; timeZone?: string; everyMs?: undefined }
   | { everyMs: number; cron?: undefined; timeZone?: undefined };
