@@ -3,25 +3,69 @@ import { type Data, InvalidOptionError } from '../../lib/index.js';
 import { copyBytes, frozen, refuse } from '../../lib/support/index.js';
 import { fromJson, fromUtf8, GIVEN, invalid, toJson } from '../support/json.js';
 
-/** Turns values into a node's data, and back. `path` is the node's, for error messages. */
+/**
+ * Converts values to a node's data and back, for a collection or a work queue. Both methods must be
+ * synchronous. The built-in codecs are in {@link codecs}.
+ *
+ * @example
+ * ```ts
+ * const port: Codec<number> = {
+ *   encode: (value) => String(value),
+ *   decode: (data) => (data.length > 0 ? Number(data.toString()) : undefined),
+ * };
+ * const ports = new Collection(state, '/ports', { codec: port });
+ * ```
+ *
+ * @category Collections
+ */
 export interface Codec<T> {
+  /**
+   * Converts a value to the data that is stored.
+   *
+   * @param path The path of the node, or of the queue, for error messages.
+   * @returns The data, as bytes or as text that is stored in UTF-8.
+   * @throws Any error, to refuse the value. Nothing is written then, and the write throws a
+   * {@link ValidationError} with your error as its `cause`. An {@link InvalidDataError} is passed
+   * on as it is.
+   */
   encode(value: T, path: string): Data;
-  /** Returns `undefined` if the node holds no record. If it throws, the record counts as invalid. */
+  /**
+   * Converts stored data to a value. It is also called before each write, to check that the new
+   * data can be read back.
+   *
+   * @param data The stored bytes. Your own codec gets a copy, which it may keep or change.
+   * @param path The path of the node, or of the queue, for error messages.
+   * @returns The value, or `undefined` if the node holds no record.
+   * @throws Any error, to mark the record as invalid. Your error becomes the `cause` of a
+   * {@link ValidationError}. An {@link InvalidDataError} is passed on as it is.
+   */
   decode(data: Buffer, path: string): T | undefined;
 }
 
-/** A codec without `encode`. A collection that has one only reads. */
+/**
+ * A {@link Codec} without `encode`. A collection that has one is read-only: each of its writes
+ * throws {@link InvalidOptionError}.
+ *
+ * @category Collections
+ */
 export type ReadOnlyCodec<T> = Pick<Codec<T>, 'decode'>;
 
 const LONE_SURROGATE = /\p{Surrogate}/u;
 
-/** The built-in codecs. */
+/**
+ * The built-in codecs, for the `codec` option of a collection or a work queue.
+ *
+ * @category Collections
+ */
 export const codecs: {
-  /** JSON in UTF-8. An empty node counts as no record. */
+  /**
+   * Stores JSON in UTF-8. An empty node counts as no record. It refuses values that JSON would
+   * silently change, such as `NaN`, a `Map` or a `Buffer`.
+   */
   readonly json: Codec<unknown>;
-  /** UTF-8. An empty node is the empty string. */
+  /** Stores a string in UTF-8. An empty node is the empty string. */
   readonly text: Codec<string>;
-  /** The data as it is. */
+  /** Stores bytes as they are. An empty node is an empty buffer. */
   readonly bytes: Codec<Buffer>;
 } = frozen({
   json: {

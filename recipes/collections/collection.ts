@@ -34,27 +34,54 @@ import { andThen, type Parser, parserFor, RecordCodec } from './record-codec.js'
 
 type Writes = ReturnType<typeof extendedWrites>;
 
+/**
+ * The options of {@link StormClusterState.collection}, which say how the records are stored.
+ * `new Collection` takes them too.
+ *
+ * @category Collections
+ */
 export interface CollectionOptions {
   /**
-   * Stores each record in an ephemeral node, which lasts until the client that wrote it is closed, or
-   * its process ends. After a session expiry, the client creates the node again.
+   * Stores each record in an ephemeral node, which lasts until its writer is closed or its process
+   * ends. After a session expiry, the client creates the node again. Such a record is written
+   * without a `version` or a `fence`, and cannot be used in a transaction. Default false.
    */
   ephemeral?: boolean;
   /**
-   * Protects each record with a creator-only ACL, or with the ACL that is passed to the write. The
-   * client must be connected with `auth`.
+   * Protects each record with a creator-only ACL, or with the `acl` that is passed to the write.
+   * The client needs an identity (`auth`, `sasl` or a client certificate) and the default driver.
+   * Of the writes, only `delete` takes a `fence`. Default false.
    */
   secret?: boolean;
 }
 
-/** The codec is `codecs.json` by default. A schema checks what the codec has decoded. */
+/**
+ * The options that give the values of a collection or a work queue their type. The `codec` converts
+ * between bytes and values. The `schema`, which is any Standard Schema such as Zod's, validates
+ * what the codec has decoded.
+ *
+ * The default codec is `codecs.json`. The exception is a work queue with neither option, whose
+ * values are bytes.
+ *
+ * @typeParam T The type that is read: the schema's output.
+ * @typeParam Input The type that is written: the schema's input.
+ * @category Collections
+ */
 export type RecordOptions<T, Input> =
   | { schema: StandardSchemaV1<Input, T>; codec?: Codec<unknown> }
   | { schema?: undefined; codec?: Codec<T> };
 
-/** The options of `new Collection`, beside its schema and codec. */
+/**
+ * The options of the {@link Collection} constructor, apart from the `schema` and `codec` of
+ * {@link RecordOptions}.
+ *
+ * @category Collections
+ */
 export interface NewCollectionOptions extends CollectionOptions {
-  /** Keeps each record at `<path>/<id>/<at>`, in place of `<path>/<id>`. It may have several names. */
+  /**
+   * A relative path, such as `state.json`, which puts each record at `<path>/<id>/<at>`. A child
+   * without that node is no record. By default a record is at `<path>/<id>`.
+   */
   at?: string;
 }
 
@@ -72,9 +99,16 @@ export interface PackageTreeOptions<T> {
 }
 
 /**
- * A set of typed records by id, each stored in one child of a directory node. `T` is the type that is
- * read, and `Input` the type that is written. Writing an invalid value changes nothing, and throws a
- * `ValidationError` that names the field.
+ * A set of typed records by id, each stored in one child of a node. Every process can read, change
+ * and watch them. Writing an invalid value changes nothing, and throws a {@link ValidationError}
+ * that names the field.
+ *
+ * Use {@link StormClusterState.collection} for your own records: it escapes ids, so any text is
+ * valid. Use the constructor for the children of any node, such as those that Kafka or Solr keep.
+ *
+ * @typeParam T The type that is read.
+ * @typeParam Input The type that is written. It differs from `T` if the schema has defaults or
+ * transforms.
  *
  * @example
  * ```ts
@@ -83,6 +117,8 @@ export interface PackageTreeOptions<T> {
  * await using cache = await brokers.cache();
  * cache.get('1')?.endpoints;
  * ```
+ *
+ * @category Collections
  */
 export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
   /** @internal */
@@ -91,8 +127,15 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
   readonly #writeSettings: Parameters<Writes['update']>[3];
 
   /**
-   * Opens a collection on any directory. The ids are the children's names, unescaped, and the
-   * collection stores no metadata of its own. A codec without `encode` makes a collection that only reads.
+   * Opens a collection on the children of any node, with a schema that validates the records. This
+   * sends no request.
+   *
+   * The ids are the children's names, unescaped, and the collection stores no metadata of its own.
+   * A codec without `encode` makes the collection read-only.
+   *
+   * @param path The node whose children are the records. It need not exist yet.
+   * @throws {@link InvalidPathError} if `path` or `at` is malformed.
+   * @throws {@link InvalidOptionError} if `state` is not a `ClusterState`, or an option is wrong.
    */
   constructor(
     state: ClusterState,
@@ -102,7 +145,14 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
       codec?: Codec<unknown> | ReadOnlyCodec<unknown>;
     },
   );
-  /** Without a schema, the records have the type of the codec. */
+  /**
+   * Opens a collection on the children of any node, without a schema. The records have the type of
+   * the codec, which is `codecs.json` by default. This sends no request.
+   *
+   * @param path The node whose children are the records. It need not exist yet.
+   * @throws {@link InvalidPathError} if `path` or `at` is malformed.
+   * @throws {@link InvalidOptionError} if `state` is not a `ClusterState`, or an option is wrong.
+   */
   constructor(
     state: ClusterState,
     path: string,
@@ -145,7 +195,34 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
       : { needsStat: false, checksParent: this.directory.isPackageTree };
   }
 
-  /** Writes a record, replacing it whole. Of two calls for one id, the later call wins. */
+  /**
+   * Creates a record, or replaces it whole. Of two calls for one id, the later call wins, whether
+   * you await them or not.
+   *
+   * @returns A promise that resolves once the record is stored.
+   * @throws {@link ValidationError} if the value does not fit the schema, or the codec cannot store
+   * it.
+   * @throws {@link BadVersionError} if `version` is given, and the node has another.
+   * @throws {@link NoNodeError} if `version` is given, and the node does not exist.
+   * @throws {@link NodeExistsError} if the record is ephemeral and its node is not this writer's:
+   * the node is persistent, something else in this client keeps it, or another session still owns
+   * it after `operationTimeoutMs`.
+   * @throws {@link InvalidOptionError} if the collection is read-only, an ephemeral record is given
+   * a `version` or a `fence`, or a `fence` is combined with a secret record or an `acl`.
+   * @throws {@link NoAuthError} if the record is secret, and the client has no identity.
+   * @throws {@link UnsupportedError} if the native driver is given a secret record, an `acl` or a
+   * `fence`.
+   * @throws The errors of any write: see {@link ClusterState}.
+   *
+   * @example
+   * ```ts
+   * await jobs.set('nightly', { hour: 3 });
+   *
+   * // Write only if nobody has changed the record since it was read.
+   * const old = await jobs.getVersioned('nightly');
+   * if (old) await jobs.set('nightly', { hour: 4 }, { version: old.version });
+   * ```
+   */
   async set(id: string, value: Input, options: SetDataOptions = {}): Promise<void> {
     checkOptions(options, ['version', 'acl', 'fence', 'signal']);
     if (this.isEphemeral && options.version !== undefined) {
@@ -159,11 +236,29 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
   }
 
   /**
-   * Atomically replaces a record with `change(old)`, and returns the new record. If another write comes
-   * between the read and the write, `change` runs again.
+   * Atomically replaces a record with `change(old)`. If another write comes between the read and
+   * the write, `change` runs again, so it should have no other effects.
    *
-   * Whatever `change` leaves unchanged keeps its stored form, and so do the keys that the schema strips.
-   * It throws `ValidationError` if the schema would change a changed value anew at each parse.
+   * Whatever `change` leaves unchanged keeps its stored form, and so do the keys that the schema
+   * strips. So an older version of a program does not erase the fields of a newer one.
+   *
+   * @param change Gets the current record, or `undefined` if there is none, and returns the new
+   * one.
+   * @returns The new record, as a reader gets it.
+   * @throws {@link ValidationError} if the stored record or the new one is invalid, or if the new
+   * one would not read back as it was given, because the schema transforms a changed field at each
+   * parse or computes it from others. Use `set` for such a change.
+   * @throws {@link ContentionError} if other writes kept coming first for `operationTimeoutMs`.
+   * @throws {@link NodeReplacedError} if another client deleted and recreated the record after the
+   * read, and the write was applied to the new node.
+   * @throws Whatever `change` throws. Nothing is written then.
+   * @throws The errors of {@link Collection.set}, apart from those for a `version`.
+   * @throws The errors of any write: see {@link ClusterState}.
+   *
+   * @example
+   * ```ts
+   * await counters.update('visits', (old) => ({ count: (old?.count ?? 0) + 1 }));
+   * ```
    */
   update(
     id: string,
@@ -171,8 +266,20 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
     options?: WriteOptions,
   ): Promise<T>;
   /**
-   * If `change` returns `undefined`, nothing is written, and the result is the record that it was
-   * given.
+   * Atomically replaces a record with `change(old)`, unless `change` returns `undefined`. In that
+   * case nothing is written. In all else it works as the first overload does.
+   *
+   * @param change Gets the current record, or `undefined` if there is none, and returns the new one
+   * or `undefined`.
+   * @returns The new record. If nothing was written, the record that `change` was given.
+   * @throws {@link ValidationError} if the stored record or the new one is invalid, or if the new
+   * one would not read back as it was given.
+   * @throws {@link ContentionError} if other writes kept coming first for `operationTimeoutMs`.
+   * @throws {@link NodeReplacedError} if another client deleted and recreated the record after the
+   * read, and the write was applied to the new node.
+   * @throws Whatever `change` throws. Nothing is written then.
+   * @throws The errors of {@link Collection.set}, apart from those for a `version`.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   update(
     id: string,
@@ -206,7 +313,17 @@ export class Collection<T = unknown, Input = T> extends CollectionReader<T> {
     return result;
   }
 
-  /** Deletes a record. It is not an error if the record is missing, unless `version` is given. */
+  /**
+   * Deletes a record. It is not an error if the record is missing, unless `version` is given.
+   *
+   * @returns A promise that resolves once the record is gone.
+   * @throws {@link BadVersionError} if `version` is given, and the node has another.
+   * @throws {@link NoNodeError} if `version` is given, and the node does not exist.
+   * @throws {@link NotEmptyError} if the record's node has children.
+   * @throws {@link InvalidOptionError} if the collection is read-only, or a `fence` is given for an
+   * ephemeral record that this client has written.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async delete(id: string, options: Omit<DeleteOptions, 'recursive'> = {}): Promise<void> {
     checkOptions(options, ['version', 'fence', 'signal']);
     await this.#writes.delete(this.pathToWrite(id), options, {

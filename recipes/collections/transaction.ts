@@ -19,21 +19,68 @@ import { Collection } from './collection.js';
 import { checkAbsent, type ReadSet } from './read-set.js';
 import type { Encoded, MaybePromise } from './record-codec.js';
 
-/** Reads and writes of records that take effect together, as if nothing else ran meanwhile. */
+/**
+ * The object that the callback of {@link StormClusterState.transaction} uses to read and write
+ * records and queue items. The writes are buffered. They are applied together after the callback
+ * has returned, and only if everything that it read is unchanged.
+ *
+ * It cannot be used after its callback has ended, with an ephemeral collection, or with a
+ * collection or queue of another client.
+ *
+ * @category Collections
+ */
 export interface Transaction {
-  /** Reads a record. It sees this transaction's own writes. */
+  /**
+   * Reads a record. It sees this transaction's own writes.
+   *
+   * @returns The record, or `undefined` if there is none. The commit checks an absence too.
+   * @throws {@link ValidationError} if the stored record is invalid.
+   * @throws {@link InvalidOptionError} if the callback has ended, or the collection is ephemeral or
+   * belongs to another client.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   get<T, Input>(collection: Collection<T, Input>, id: string): Promise<T | undefined>;
   /**
-   * Writes a record. If `get` has read it first, whatever is unchanged keeps its stored form, as in
-   * `Collection.update`.
+   * Creates or replaces a record when the transaction commits. If `get` has read the record first,
+   * whatever is unchanged keeps its stored form, as in {@link Collection.update}.
+   *
+   * @throws {@link ValidationError} if the value is invalid. With an asynchronous schema, the
+   * transaction rejects with that error instead.
+   * @throws {@link InvalidOptionError} if the callback has ended, or the collection is secret,
+   * ephemeral or read-only, or belongs to another client.
+   * @throws {@link InvalidPathError} if the collection does not escape ids, and `id` is not a valid
+   * node name.
    */
   set<T, Input>(collection: Collection<T, Input>, id: string, value: NoInfer<Input>): void;
+  /**
+   * Deletes a record when the transaction commits. It is not an error if the record is missing.
+   *
+   * @throws {@link InvalidOptionError} if the callback has ended, or the collection is ephemeral or
+   * read-only, or belongs to another client.
+   * @throws {@link InvalidPathError} if the collection does not escape ids, and `id` is not a valid
+   * node name.
+   */
   delete<T, Input>(collection: Collection<T, Input>, id: string): void;
-  /** Adds an item to a queue. */
+  /**
+   * Adds an item to a work queue when the transaction commits. If the queue is full, the
+   * transaction rejects with {@link QueueFullError}.
+   *
+   * @throws {@link ValidationError} if the value is invalid. With an asynchronous schema, the
+   * transaction rejects with that error instead.
+   * @throws {@link DataTooLargeError} if the item does not fit in one request.
+   * @throws {@link InvalidOptionError} if the callback has ended, an option is wrong, the queue
+   * belongs to another client, or a queue of bytes is given neither bytes nor a string.
+   * @throws {@link ClosedError} if the queue is closed.
+   */
   put<T, Input>(queue: WorkQueue<T, Input>, value: NoInfer<Input>, options?: ItemOptions): void;
   /**
-   * Removes an item from its queue. The transaction throws `FencedError` if this delivery has lost its
-   * hold on the item.
+   * Acknowledges an item when the transaction commits, which removes it from its queue.
+   *
+   * @param item The item, as the queue gave it to you.
+   * @throws {@link FencedError} if the consumer no longer holds the item. If that shows only at the
+   * commit, the transaction rejects with this error, and is not retried.
+   * @throws {@link InvalidOptionError} if the callback has ended, or `item` is not from a queue of
+   * this client.
    */
   ack(item: WorkItem<unknown>): void;
 }

@@ -19,6 +19,11 @@ import type { LeaderContender, LeaderElectionService } from './contract.js';
 import { Publication } from './publication.js';
 import { type LatchShare, shareLatch } from './shared-latches.js';
 
+/**
+ * The options of a {@link DefaultLeaderElectionService}.
+ *
+ * @category Flink
+ */
 export interface ElectionServiceOptions {
   /**
    * The path of the latch. Default `<path>/latch`. Services of one `ClusterState` that name the same
@@ -28,8 +33,23 @@ export interface ElectionServiceOptions {
 }
 
 /**
- * Flink's leader election service, built on a `LeaderLatch`. It writes the same nodes and bytes as
- * Flink.
+ * Flink's leader election service, built on a {@link LeaderLatch}. It writes the same nodes and
+ * bytes as Flink, so Flink's own retrieval service can read the leader's address.
+ *
+ * Use it among your own processes. Do not join the latch of real JobManagers: if this process won,
+ * Flink's components would have no leader.
+ *
+ * @example
+ * ```ts
+ * const service = new DefaultLeaderElectionService(state, '/leader/dispatcher');
+ * await service.start({
+ *   grantLeadership: (sessionId) => service.confirmLeadership(sessionId, 'http://10.0.0.5:8081'),
+ *   revokeLeadership: () => console.log('no longer the leader'),
+ *   handleError: (error) => console.error(error),
+ * });
+ * ```
+ *
+ * @category Flink
  */
 export class DefaultLeaderElectionService extends Resource implements LeaderElectionService {
   readonly #state: ClusterState;
@@ -40,6 +60,15 @@ export class DefaultLeaderElectionService extends Resource implements LeaderElec
   #grant: { sessionId: string; term: Leadership } | undefined;
   #publication: Publication | undefined;
 
+  /**
+   * Creates the service. This sends no request.
+   *
+   * @param path The component's node, such as `/leader/dispatcher`. The leader's address is
+   * published in its child `connection_info`.
+   * @throws {@link InvalidPathError} if `path` or `latchPath` is malformed.
+   * @throws {@link InvalidOptionError} if `state` is not a `ClusterState` or has a default signal
+   * or fence, or if an option is unknown.
+   */
   constructor(state: ClusterState, path: string, options: ElectionServiceOptions = {}) {
     super(checkPlainState(state), 'The election service');
     path = normalizePath(path);
@@ -49,7 +78,19 @@ export class DefaultLeaderElectionService extends Resource implements LeaderElec
     this.#latchPath = normalizePath(latchPath);
   }
 
-  /** Enters the contender in the election, and resolves once it has joined. It can succeed only once. */
+  /**
+   * Enters a contender in the election. It can succeed only once, but may be called again after a
+   * failure. On a client that has never connected, it waits for the first connection with no time
+   * limit.
+   *
+   * @param target The contender.
+   * @returns A promise that resolves once the contender has joined. It may not lead yet.
+   * @throws {@link InvalidOptionError} if the service has already been started, or the contender
+   * lacks a method.
+   * @throws Whatever the contender's `getDescription` throws.
+   * @throws Any other error of {@link LeaderLatch.start}.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   start(target: LeaderContender, ...extra: []): Promise<void> {
     return quietOnClose(this.#start(target, extra));
   }
@@ -91,6 +132,14 @@ export class DefaultLeaderElectionService extends Resource implements LeaderElec
     );
   }
 
+  /**
+   * Tells whether the contender still leads in this term. The answer turns false before the
+   * ensemble could have expired the session, so a short outage does not change it.
+   *
+   * @param sessionId The id that `grantLeadership` was given.
+   * @returns Whether that term is still going on.
+   * @throws {@link InvalidOptionError} if it is given options.
+   */
   hasLeadership(sessionId: string, ...extra: []): boolean {
     refuseOptions('hasLeadership', extra);
     const grant = this.#grant;
@@ -98,8 +147,18 @@ export class DefaultLeaderElectionService extends Resource implements LeaderElec
   }
 
   /**
-   * Publishes the leader's address. It never rejects: a failure goes to `handleError`, and publishing
-   * is tried again.
+   * Publishes the leader's address, and for the rest of the term restores it if the node is changed
+   * or deleted. The call is ignored unless `hasLeadership(sessionId)` is true. It may be repeated
+   * with a new address.
+   *
+   * A failure to publish goes to the contender's `handleError`, and the call still resolves. A
+   * failed write is tried again, but an address that is too long is not.
+   *
+   * @param sessionId The id that `grantLeadership` was given.
+   * @param address Where the leader can be reached, in at most 65,535 bytes.
+   * @returns A promise that resolves once the address is published, the first attempt has failed,
+   * or the term is over.
+   * @throws {@link InvalidOptionError} if it is given options.
    */
   async confirmLeadership(sessionId: string, address: string, ...extra: []): Promise<void> {
     refuseOptions('confirmLeadership', extra);
@@ -116,6 +175,14 @@ export class DefaultLeaderElectionService extends Resource implements LeaderElec
     }
   }
 
+  /**
+   * Revokes the leadership, withdraws the published address and leaves the election. This is the
+   * same as `close`, so the service cannot be started again.
+   *
+   * @returns A promise that resolves once the service has stopped. It does not wait out an outage.
+   * @throws The error of a failed attempt to leave the latch. A failure to withdraw the address
+   * goes to the contender's `handleError` instead.
+   */
   async stop(...extra: []): Promise<void> {
     refuseOptions('stop', extra);
     return this.close();

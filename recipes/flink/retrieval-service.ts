@@ -19,21 +19,47 @@ import type {
   LeaderRetrievalService,
 } from './contract.js';
 
+/**
+ * The options of a {@link DefaultLeaderRetrievalService}.
+ *
+ * @category Flink
+ */
 export interface RetrievalServiceOptions {
   /**
-   * Goes on naming the last known leader during an outage, until the session is lost. Default false, as
-   * in Flink.
+   * Keeps the last known leader during an outage, until the session is lost. Default false, as in
+   * Flink: no leader is known as soon as the connection is lost.
    */
   tolerateSuspendedConnections?: boolean;
 }
 
-/** Follows the leader that Flink, or a `DefaultLeaderElectionService`, publishes under a path. */
+/**
+ * Flink's leader retrieval service. It follows the leader that Flink, or a
+ * {@link DefaultLeaderElectionService}, publishes under a path. It only reads, so it is safe beside
+ * a real Flink cluster.
+ *
+ * @example
+ * ```ts
+ * await using flink = await ClusterState.connect('zk1:2181/flink/default');
+ * const retrieval = new DefaultLeaderRetrievalService(flink, '/leader/rest_server');
+ * retrieval.leader$.subscribe((leader) => console.log(leader?.address ?? 'no leader'));
+ * ```
+ *
+ * @category Flink
+ */
 export class DefaultLeaderRetrievalService extends Resource implements LeaderRetrievalService {
   readonly #state: ClusterState;
   readonly #infoPath: string;
   readonly #isTolerant: boolean;
   #listener: Callbacks<LeaderRetrievalListener> | undefined;
 
+  /**
+   * Creates the service. This sends no request.
+   *
+   * @param path The component's node, such as `/leader/rest_server`. The leader is read from its
+   * child `connection_info`.
+   * @throws {@link InvalidPathError} if `path` is malformed.
+   * @throws {@link InvalidOptionError} if `state` is not a `ClusterState`, or an option is wrong.
+   */
   constructor(state: ClusterState, path: string, options: RetrievalServiceOptions = {}) {
     super(checkState(state), 'The retrieval service');
     const option = 'tolerateSuspendedConnections';
@@ -43,13 +69,28 @@ export class DefaultLeaderRetrievalService extends Resource implements LeaderRet
   }
 
   /**
-   * The current leader or `undefined`, and then each change. Data that cannot be decoded counts as no
-   * leader, and is reported to the listener or, without one, to `errors$`.
+   * Emits the current leader, or `undefined` if none is known, and then each change. It works
+   * without `start`. It completes when the service is stopped, and fails with {@link NoAuthError}
+   * if an ACL hides the node.
+   *
+   * No leader is known during an outage: see
+   * {@link RetrievalServiceOptions.tolerateSuspendedConnections}. Data that cannot be decoded also
+   * counts as no leader, and is reported to the listener or, without one, on `errors$`.
    */
   get leader$(): Observable<LeaderInformation | undefined> {
     return ofValues(this.#observe((error) => this.#listener ?? this.report(error)));
   }
 
+  /**
+   * Starts telling a listener about the leader. The listener is first called once a leader is
+   * known. A service takes only one listener.
+   *
+   * @param target The listener.
+   * @returns A promise that resolves at once, without waiting for a server.
+   * @throws {@link InvalidOptionError} if the service has already been started, or the listener
+   * lacks a method.
+   * @throws {@link ClosedError} if the service or its client was closed before this call.
+   */
   // eslint-disable-next-line @typescript-eslint/require-await
   async start(target: LeaderRetrievalListener, ...extra: []): Promise<void> {
     refuseOptions('start', extra);
@@ -65,6 +106,13 @@ export class DefaultLeaderRetrievalService extends Resource implements LeaderRet
       });
   }
 
+  /**
+   * Stops the notifications, and completes `leader$`. This is the same as `close`, so the service
+   * cannot be started again.
+   *
+   * @returns A promise that resolves once the service has stopped.
+   * @throws {@link InvalidOptionError} if it is given options.
+   */
   async stop(...extra: []): Promise<void> {
     refuseOptions('stop', extra);
     return this.close();

@@ -15,11 +15,21 @@ function formEncode(component: string): string {
 
 const formDecode = (name: string): string => unescape(name.replaceAll('+', ' '));
 
-/** Reads Storm's `/errors`: the errors that each topology's components have reported. */
+/**
+ * Reads Storm's `/errors`: the errors that each topology's components have reported. Get it from
+ * {@link LiveStorm.errors}.
+ *
+ * @category A live Storm
+ */
 export class LiveComponentErrors extends LiveSubtree {
   /**
-   * Reads a component's ten newest errors, newest first. An error disappears with the worker that
-   * reported it.
+   * Reads a component's newest errors. Each of these disappears with the worker that reported it. A
+   * record that cannot be decoded is left out, and reported on the `errors$` of the `LiveStorm`.
+   *
+   * @param topology The topology's id.
+   * @param component The name of the spout or bolt.
+   * @returns At most ten errors, newest first.
+   * @throws The errors of any read: see `ClusterState`.
    */
   async list(
     topology: string,
@@ -33,6 +43,13 @@ export class LiveComponentErrors extends LiveSubtree {
   /**
    * Reads a component's last error. This record outlives its worker, so it is still there after a
    * crash.
+   *
+   * @param topology The topology's id.
+   * @param component The name of the spout or bolt.
+   * @returns The error, or `undefined` if the component has reported none.
+   * @throws `ValidationError` if the record cannot be decoded.
+   * @throws `UnsupportedError` if the record is compressed with zstd, and Node is older than 22.15.
+   * @throws The errors of any read: see `ClusterState`.
    */
   async last(
     topology: string,
@@ -43,7 +60,14 @@ export class LiveComponentErrors extends LiveSubtree {
     return errors.get(formEncode(component) + LAST_ERROR, options);
   }
 
-  /** Reads the last error of each component that has had one. */
+  /**
+   * Reads the last error of each component that has reported one. A record that cannot be decoded
+   * is left out, and reported on the `errors$` of the `LiveStorm`.
+   *
+   * @param topology The topology's id.
+   * @returns The errors, by the component's name.
+   * @throws The errors of any read: see `ClusterState`.
+   */
   async lastByComponent(
     topology: string,
     options?: WaitOptions,

@@ -23,31 +23,48 @@ import { LiveWorkerHeartbeats } from './worker-heartbeats.js';
 
 const DEFAULT_ROOT = '/storm';
 
+/**
+ * The options of {@link LiveStorm.open}. `connect` takes them beside the client's options.
+ *
+ * @category A live Storm
+ */
 export interface LiveStormOptions extends WaitOptions {
-  /** Storm's `storm.zookeeper.root`. Default `/storm`. */
+  /** The path of Storm's nodes, which is its setting `storm.zookeeper.root`. Default `/storm`. */
   root?: string;
 }
 
 /**
- * Reads and watches what the daemons of an Apache Storm cluster have stored. It has no way to write,
- * because a wrong write can stop Nimbus.
+ * Reads and watches what the daemons of an Apache Storm cluster have stored in ZooKeeper. It needs
+ * no connection to Nimbus, so it also works while Nimbus is down. It has no way to write, because a
+ * wrong write can stop Nimbus.
  *
  * @example
  * ```ts
  * await using cluster = await LiveStorm.connect('zk1:2181,zk2:2181');
  * for (const [id, { status }] of await cluster.topologies.getAll()) console.log(id, status);
  * ```
+ *
+ * @category A live Storm
  */
 export class LiveStorm extends Resource {
+  /** The path of Storm's nodes. */
   readonly root: string;
+  /** The submitted topologies, by topology id. */
   readonly topologies: LiveTopologies;
-  /** By topology id. */
+  /** The assignments of executors to workers, by topology id. */
   readonly assignments: CollectionReader<LiveAssignment>;
+  /** The live supervisors, by supervisor id. */
   readonly supervisors: CollectionReader<LiveSupervisor>;
+  /** The live Nimbuses, by host. */
   readonly nimbuses: CollectionReader<LiveNimbus>;
+  /** The workers' heartbeats, by topology and worker. */
   readonly workerHeartbeats: LiveWorkerHeartbeats;
+  /**
+   * The errors that topologies' components have reported. For the records that could not be read,
+   * see `errors$`.
+   */
   readonly errors: LiveComponentErrors;
-  /** By topology id. */
+  /** The log levels that were set at run time, by topology id. */
   readonly logConfigs: CollectionReader<LiveLogConfig>;
   /**
    * The directory of Nimbus's leader latch. Storm also has a `leader-info` node, but that is not used
@@ -70,7 +87,16 @@ export class LiveStorm extends Resource {
     this.#latch = top.child('leader-lock');
   }
 
-  /** Connects with a `ClusterState` of its own, which `close` closes. It never creates a chroot. */
+  /**
+   * Connects to Storm's ensemble with a client of its own. It never creates a chroot.
+   *
+   * @param connectString `host[:port][,host[:port]…][/chroot]`.
+   * @returns The connected object. Closing it closes its client.
+   * @throws `NoNodeError` if Storm has never run under the root.
+   * @throws `InvalidOptionError` if `createChroot` is true.
+   * @throws The errors of {@link ClusterState.connect}.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   static async connect(
     connectString: string,
     options: ConnectOptions & LiveStormOptions & { createChroot?: false } = {},
@@ -91,9 +117,13 @@ export class LiveStorm extends Resource {
   }
 
   /**
-   * Opens a `LiveStorm` on an existing `ClusterState`, which the caller must still close. Throws
-   * `NoNodeError` if Storm has never run under the root, since a wrong root would otherwise look like
-   * an idle cluster.
+   * Opens a `LiveStorm` on an existing client.
+   *
+   * @param state The client, which the caller must still close.
+   * @returns The new object. Closing it ends its watches and caches, and leaves the client open.
+   * @throws `NoNodeError` if Storm has never run under the root. A wrong root would otherwise look
+   * like an idle cluster.
+   * @throws The errors of any read: see {@link ClusterState}.
    */
   static async open(state: ClusterState, options: LiveStormOptions = {}): Promise<LiveStorm> {
     if (!(state instanceof ClusterState)) refuse('state', 'a connected ClusterState', state);
@@ -109,21 +139,32 @@ export class LiveStorm extends Resource {
   }
 
   /**
-   * The client's `connection$`. While it is not connected, watches and caches keep the last known
-   * values.
+   * Emits the client's connection state, now and after each change. While the client is not
+   * connected, watches and caches keep the last known values. It completes on `close`, and never
+   * fails.
    */
   get connection$(): ClusterState['connection$'] {
     return this.#latch.watch((state) => state.connection$);
   }
 
-  /** Reads the leading Nimbus, as `host:port:tlsPort`. An older Storm gives `host:port`. */
+  /**
+   * Reads which Nimbus leads.
+   *
+   * @returns The leader as `host:port:tlsPort`, or as `host:port` from an older Storm. It is
+   * `undefined` if no Nimbus is in the election, and `''` if an ACL hides the leader's node.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async currentLeader(options?: WaitOptions): Promise<string | undefined> {
     return (await readParticipants(this.#latch.state, this.#latch.path, options))[0];
   }
 
   /**
-   * Emits the leading Nimbus, now and after each change, or `undefined` while this client's session is
-   * lost.
+   * Watches which Nimbus leads.
+   *
+   * @returns An observable that emits what `currentLeader` returns, now and after each change. It
+   * also emits `undefined` while this client's session is lost or its server is read-only. It
+   * completes on `close`, and fails with `NoAuthError` if an ACL hides the election's node.
+   * @throws `InvalidOptionError` if it is given options.
    */
   watchLeader(...extra: []): Observable<string | undefined> {
     refuseOptions('watchLeader', extra);

@@ -7,6 +7,7 @@ import type { Thrift } from './thrift-types.js';
 
 /** Reads one of Storm's subtrees that has a folder for each topology. */
 export abstract class LiveSubtree {
+  /** The path of the node under which Storm stores these records. */
   readonly path: string;
   readonly #directory: Directory;
 
@@ -16,11 +17,24 @@ export abstract class LiveSubtree {
     this.path = directory.path;
   }
 
-  /** Lists the ids of the topologies that have a folder, sorted. */
+  /**
+   * Lists the topologies that have a node here.
+   *
+   * @returns The topology ids, sorted.
+   * @throws The errors of any read: see `ClusterState`.
+   */
   ids(options?: WaitOptions): Promise<string[]> {
     return this.#directory.ids(this.#directory.owner.report, options);
   }
 
+  /**
+   * Watches the list that `ids` returns.
+   *
+   * @returns An observable that emits the sorted ids now and whenever they change. It completes
+   * when the `LiveStorm` is closed, and fails with `NoAuthError` if an ACL hides the node at
+   * `path`.
+   * @throws `InvalidOptionError` if it is given options.
+   */
   watchIds(...extra: []): Observable<string[]> {
     refuseOptions('watchIds', extra);
     return this.#directory.watchIds(this.#directory.owner.report);

@@ -3,10 +3,22 @@ import { checkFlag, checkOptions, quote, refuse } from '../../lib/support/index.
 import { instantsOf, offsetsAround, type TimeZone, timeZoneNamed } from '../support/time-zone.js';
 import type { LayoutFields, SnowflakeParts } from './layout-types.js';
 
+/**
+ * The options for the friendly form of a Snowflake id, which is the text
+ * `yyyyMMddHHmmssSSS-<machine>-<sequence>`.
+ *
+ * @category Machine ids
+ */
 export interface FriendlyOptions {
-  /** The zone of the time in the text, such as `'Asia/Shanghai'` or `'+08:00'`. Default UTC. CosId uses its JVM's zone. */
+  /**
+   * The time zone of the time in the text, as an IANA name such as `'Asia/Shanghai'` or an offset
+   * such as `'+08:00'`. Default UTC. CosId uses its JVM's zone.
+   */
   timeZone?: string;
-  /** Prints a layout of seconds as CosId does, without milliseconds. Parsing takes both forms. */
+  /**
+   * Leaves out the milliseconds if the layout's unit is seconds, as CosId does. Parsing takes both
+   * forms. Default false, except on a {@link Snowflake} whose namespace is shared with CosId.
+   */
   cosid?: boolean;
 }
 

@@ -5,16 +5,35 @@ import type { Instance } from './instance.js';
 import type { Namespace } from './namespace.js';
 import { belongsTo, evicted, isAvailable, type Slot } from './slot.js';
 
+/**
+ * One machine id and its holder, as {@link StormClusterState.machineIds} and
+ * {@link MachineIdDistributor.list} return it.
+ *
+ * @category Machine ids
+ */
 export interface MachineIdHolder {
+  /** The machine id. */
   readonly machineId: number;
-  /** The instance that holds the id, or held it last. It is `undefined` after an eviction. */
+  /**
+   * The instance that holds the id, or held it last. It is `undefined` after an eviction, and if
+   * the id's record is damaged or was never claimed.
+   */
   readonly instanceId: string | undefined;
+  /** Whether that instance is stable, and so keeps the id until it is evicted. */
   readonly stable: boolean;
   /**
-   * `released` means that a stable instance has shut down and still owns the id. Only a `free` id can
-   * go to another instance.
+   * The state of the id. Only a `free` id can go to another instance.
+   *
+   * - `held`: the id is reserved. Its holder may have crashed, or have been evicted.
+   * - `released`: a stable instance has shut down, and still owns the id.
+   * - `free`: the id was given back, or its reservation has ended.
+   * - `damaged`: the id's record cannot be decoded, so nobody can claim it.
    */
   readonly status: 'held' | 'released' | 'free' | 'damaged';
+  /**
+   * The end of the id's reservation, in milliseconds since 1970. No Snowflake id with this machine
+   * id has a later timestamp. It is `undefined` if the id's record is damaged or was never claimed.
+   */
   readonly reservedUntil: number | undefined;
 }
 

@@ -5,8 +5,10 @@ import { hostAndPid } from '../wait-queue/defaults.js';
 export const DEFAULT_SAFE_GUARD_MS = 300_000;
 
 /**
- * A process that asks for a machine id. A stable and an unstable instance with one name count as
- * different.
+ * The identity of a process that asks for a machine id. A stable and an unstable instance with the
+ * same name count as different instances.
+ *
+ * @category Machine ids
  */
 export interface Instance {
   /**
@@ -15,8 +17,8 @@ export interface Instance {
    */
   readonly instanceId: string;
   /**
-   * A stable instance keeps its machine id across shutdowns and crashes, until it is evicted. Default
-   * false.
+   * Whether the instance keeps its machine id across shutdowns and crashes, until it is evicted.
+   * Default false.
    */
   readonly stable?: boolean;
 }

@@ -16,14 +16,26 @@ import {
 import type { LayoutFields, SnowflakeParts } from './layout-types.js';
 
 /**
- * The names of the built-in layouts. The `safe` ones have 53 bits, so that their ids fit a JavaScript
- * number.
+ * The name of a built-in layout of Snowflake ids. These are CosId's layouts, with its epoch of
+ * 2019-12-24T16:00Z. The `safe` ones have 53 bits, so that their ids fit a JavaScript number.
+ *
+ * | Name                | Tick | Timestamp bits | Machine bits | Sequence bits |
+ * | ------------------- | ---- | -------------- | ------------ | ------------- |
+ * | `milliseconds`      | 1 ms | 41             | 10           | 12            |
+ * | `seconds`           | 1 s  | 31             | 10           | 22            |
+ * | `safe-milliseconds` | 1 ms | 41             | 3            | 9             |
+ * | `safe-seconds`      | 1 s  | 31             | 3            | 19            |
+ *
+ * @category Machine ids
  */
 export type LayoutName = 'milliseconds' | 'seconds' | 'safe-milliseconds' | 'safe-seconds';
 
 /**
- * A layout's name, or fields that override those of a built-in layout: `'seconds'` if that is the given
- * `unit`, and otherwise `'milliseconds'`.
+ * A layout of Snowflake ids, given by name or by fields. Fields that are left out come from the
+ * built-in layout `'seconds'` if that is the given `unit`, and otherwise from `'milliseconds'`. The
+ * default `sequenceBits` shrinks to make room for more bits in the other parts.
+ *
+ * @category Machine ids
  */
 export type LayoutOption = LayoutName | Partial<LayoutFields>;
 
@@ -39,20 +51,38 @@ const NAMED: Record<LayoutName, Omit<LayoutFields, 'epoch'>> = {
 };
 
 /**
- * How the bits of a Snowflake id are divided. From high to low, they are timestamp, machine id and
- * sequence.
+ * The division of a Snowflake id's bits into, from high to low, timestamp, machine id and sequence.
+ * It builds, parses and formats ids, and needs neither a machine id nor a connection.
+ *
+ * @example
+ * ```ts
+ * const layout = new SnowflakeLayout('milliseconds');
+ * const { timestamp, machineId } = layout.parse('20250102030405678-3-7');
+ * ```
+ *
+ * @category Machine ids
  */
 export class SnowflakeLayout implements LayoutFields {
+  /** The length of a tick, which is the unit of an id's timestamp. */
   readonly unit: LayoutFields['unit'];
+  /** When tick 0 starts, in milliseconds since 1970. */
   readonly epoch: number;
+  /** The number of bits for the timestamp. */
   readonly timestampBits: number;
+  /** The number of bits for the machine id. */
   readonly machineBits: number;
+  /** The number of bits for the sequence. It is 0 if the other parts leave no room. */
   readonly sequenceBits: number;
 
   /**
-   * @param machineBits Overrides the layout's `machineBits`. Extra bits are taken from the sequence,
-   * unless `sequenceBits` is given. If no sequence bits remain, the layout gives machine ids but no
-   * Snowflake ids.
+   * Creates a layout.
+   *
+   * @param layout The name of a built-in layout, or fields of your own. Default `'milliseconds'`.
+   * @param machineBits Overrides the layout's `machineBits`. Extra bits are taken from the
+   * sequence, unless `sequenceBits` is given. If no sequence bits remain, the layout gives machine
+   * ids but no Snowflake ids.
+   * @throws {@link InvalidOptionError} if the name is unknown, a field is out of range, an id would
+   * have more than 63 bits, or `machineBits` differs from `layout.machineBits`.
    */
   constructor(layout: LayoutOption = 'milliseconds', machineBits?: number, ...extra: []) {
     refuseOptions('new SnowflakeLayout', extra);
@@ -78,15 +108,23 @@ export class SnowflakeLayout implements LayoutFields {
     }
   }
 
+  /** The number of bits in an id. With at most 53, an id fits a JavaScript number. */
   get totalBits(): number {
     return this.timestampBits + this.machineBits + this.sequenceBits;
   }
 
+  /** The length of a tick in milliseconds: 1 or 1000. */
   get tickMs(): number {
     return this.unit === 'seconds' ? 1000 : 1;
   }
 
-  /** Builds an id from its parts. */
+  /**
+   * Builds an id from its parts. This is the reverse of `parse`, and does not make the id unique.
+   *
+   * @returns The id.
+   * @throws {@link InvalidOptionError} if a part does not fit its bits, or `timestamp` is not the
+   * start of a tick.
+   */
   pack({ timestamp, machineId, sequence }: SnowflakeParts, ...extra: []): bigint {
     refuseOptions('pack', extra);
     const field = (name: string, value: number, bits: number): bigint =>
@@ -98,8 +136,13 @@ export class SnowflakeLayout implements LayoutFields {
   }
 
   /**
-   * Splits an id into its parts. The id may be a bigint, a safe integer, decimal text, or in the
-   * friendly form.
+   * Splits an id into its parts.
+   *
+   * @param id The id as a bigint, a safe integer, decimal text, or text in the friendly form.
+   * @param options They apply if `id` is in the friendly form.
+   * @returns The id's timestamp, machine id and sequence.
+   * @throws {@link InvalidOptionError} if `id` is not an id of this layout, an option is wrong, or
+   * {@link SnowflakeLayout.fromFriendly} refuses a friendly id.
    */
   parse(id: bigint | number | string, options?: FriendlyOptions): SnowflakeParts {
     if (options !== undefined) checkFriendlyOptions(options);
@@ -113,14 +156,25 @@ export class SnowflakeLayout implements LayoutFields {
     };
   }
 
-  /** Formats an id in the friendly form, `yyyyMMddHHmmssSSS-<machine>-<sequence>`, by default in UTC. */
+  /**
+   * Formats an id in the friendly form, which shows its time, machine id and sequence.
+   *
+   * @param id The id, in any form that `parse` takes.
+   * @returns The text `yyyyMMddHHmmssSSS-<machine>-<sequence>`, by default in UTC.
+   * @throws {@link InvalidOptionError} if `id` is not an id of this layout, or an option is wrong.
+   */
   toFriendly(id: bigint | number | string, options: FriendlyOptions = {}): string {
     return formatFriendly(this.parse(id, options), this.unit, options);
   }
 
   /**
-   * Converts the friendly form back to an id. It refuses a local time that occurred twice in the time
-   * zone, because it cannot tell which of the two ids is meant.
+   * Converts the friendly form back to an id.
+   *
+   * @param options Give the `timeZone` with which the text was made.
+   * @returns The id.
+   * @throws {@link InvalidOptionError} if the text is malformed or does not fit this layout, if an
+   * option is wrong, or if a change of the clocks made its local time occur twice or never. In the
+   * last case, give the offset that was in force as `timeZone`.
    */
   fromFriendly(friendly: string, options: FriendlyOptions = {}): bigint {
     return this.pack(parseFriendly(friendly, this.unit, options));

@@ -8,14 +8,24 @@ import { versioned } from '../support/versioned.js';
 import { type Instance, instanceKey } from './instance.js';
 
 /**
- * What an instance remembers locally about its last run. It can raise the floor, which is the time
- * after which the next run's timestamps must lie. It never grants a machine id.
+ * What an instance remembers locally about its last run. The next run uses only timestamps after
+ * `reservedUntil`, even if the ensemble was wiped or restored from a backup. The local state never
+ * grants a machine id.
+ *
+ * @category CosId
  */
 export interface LocalState {
+  /** The machine id of that run. */
   readonly machineId: number;
-  /** No Snowflake id of that run has a later timestamp than this. */
+  /**
+   * The end of that run's reservation, in milliseconds since 1970. No Snowflake id of that run has
+   * a later timestamp.
+   */
   readonly reservedUntil: number;
-  /** The latest time that this host's clock has shown. */
+  /**
+   * The latest time that this host's clock showed in that run, in milliseconds since 1970. It
+   * reveals a clock that has gone back since.
+   */
   readonly lastSeenAt: number;
 }
 
@@ -25,13 +35,60 @@ const localStateFormat = versioned<LocalState>('v', {
   lastSeenAt: wholeNumber(),
 });
 
-/** Stores a `LocalState` for each namespace and instance. */
+/**
+ * A store of one {@link LocalState} for each namespace and instance, for the `localState` option of
+ * a {@link MachineIdDistributor}. Use {@link FileLocalState} or {@link MemoryLocalState}, or
+ * implement your own.
+ *
+ * @category CosId
+ */
 export interface LocalStateStorage {
+  /**
+   * Reads an instance's state. It is called when the instance claims a machine id.
+   *
+   * @returns The state, or `undefined` if there is none.
+   * @throws Any error. It is reported as a {@link LocalStateError}, and the claim goes on without a
+   * state.
+   */
   get(namespace: string, instance: Instance): Promise<LocalState | undefined>;
+  /**
+   * Stores an instance's state, replacing the old one. A claim and each renewal wait for this call
+   * before the reservation is used.
+   *
+   * @returns A promise that resolves once the state is stored.
+   * @throws Any error. It is reported as a {@link LocalStateError}, and the machine id stays
+   * usable.
+   */
   set(namespace: string, instance: Instance, state: LocalState): Promise<void>;
+  /**
+   * Removes an instance's state, if it has one. It is called when an unstable instance gives its id
+   * back.
+   *
+   * @returns A promise that resolves once the state is gone.
+   * @throws Any error. It is reported as a {@link LocalStateError}, and the id is given back all
+   * the same.
+   */
   remove(namespace: string, instance: Instance): Promise<void>;
+  /**
+   * Tells whether an instance has a state.
+   *
+   * @returns Whether `get` would return one.
+   * @throws Any error. It goes to your own caller, as this package never calls the method.
+   */
   exists(namespace: string, instance: Instance): Promise<boolean>;
+  /**
+   * Removes the states of all instances of a namespace.
+   *
+   * @returns A promise that resolves once they are gone.
+   * @throws Any error. It goes to your own caller, as this package never calls the method.
+   */
   clear(namespace: string): Promise<void>;
+  /**
+   * Counts the states of a namespace.
+   *
+   * @returns The number of instances that have a state.
+   * @throws Any error. It goes to your own caller, as this package never calls the method.
+   */
   size(namespace: string): Promise<number>;
 }
 
@@ -59,32 +116,73 @@ interface Store {
 abstract class NamedStorage implements LocalStateStorage {
   constructor(private readonly store: Store) {}
 
+  /**
+   * Reads an instance's state.
+   *
+   * @returns A copy of the state, or `undefined` if there is none.
+   * @throws {@link InvalidOptionError} if `namespace` is empty, or `instance` is invalid.
+   * @throws {@link InvalidDataError} if the file of a `FileLocalState` is damaged.
+   * @throws Node's error, if a `FileLocalState` cannot read the file.
+   */
   async get(namespace: string, instance: Instance, ...extra: []): Promise<LocalState | undefined> {
     refuseOptions('get', extra);
     const state = await this.store.get(nameOf(namespace, instance));
     return state && { ...state };
   }
 
+  /**
+   * Stores an instance's state, replacing the old one.
+   *
+   * @returns A promise that resolves once the state is stored. A `FileLocalState` has by then
+   * replaced the file atomically.
+   * @throws {@link InvalidOptionError} if `namespace` is empty, or `instance` is invalid.
+   * @throws Node's error, if a `FileLocalState` cannot write the file.
+   */
   async set(namespace: string, instance: Instance, state: LocalState, ...extra: []): Promise<void> {
     refuseOptions('set', extra);
     await this.store.set(nameOf(namespace, instance), { ...state });
   }
 
+  /**
+   * Removes an instance's state. It is not an error if there is none.
+   *
+   * @returns A promise that resolves once the state is gone.
+   * @throws {@link InvalidOptionError} if `namespace` is empty, or `instance` is invalid.
+   * @throws Node's error, if a `FileLocalState` cannot delete the file.
+   */
   async remove(namespace: string, instance: Instance, ...extra: []): Promise<void> {
     refuseOptions('remove', extra);
     await this.store.delete(nameOf(namespace, instance));
   }
 
+  /**
+   * Tells whether an instance has a state.
+   *
+   * @returns Whether `get` returns one.
+   * @throws The errors of `get`.
+   */
   async exists(namespace: string, instance: Instance, ...extra: []): Promise<boolean> {
     refuseOptions('exists', extra);
     return (await this.get(namespace, instance)) !== undefined;
   }
 
+  /**
+   * Removes the states of all instances of a namespace.
+   *
+   * @returns A promise that resolves once they are gone.
+   * @throws Node's error, if a `FileLocalState` cannot list or delete the files.
+   */
   async clear(namespace: string, ...extra: []): Promise<void> {
     refuseOptions('clear', extra);
     await Promise.all((await this.#namesIn(namespace)).map((name) => this.store.delete(name)));
   }
 
+  /**
+   * Counts the states of a namespace.
+   *
+   * @returns The number of stored states. A `FileLocalState` counts empty and damaged files too.
+   * @throws Node's error, if a `FileLocalState` cannot list the files.
+   */
   async size(namespace: string, ...extra: []): Promise<number> {
     refuseOptions('size', extra);
     return (await this.#namesIn(namespace)).length;
@@ -96,8 +194,18 @@ abstract class NamedStorage implements LocalStateStorage {
   }
 }
 
-/** Keeps local state in memory, so it lasts only as long as the process. */
+/**
+ * A {@link LocalStateStorage} in memory, which lasts only as long as the process. It is the default
+ * of a {@link MachineIdDistributor}.
+ *
+ * @category CosId
+ */
 export class MemoryLocalState extends NamedStorage {
+  /**
+   * Creates an empty storage.
+   *
+   * @throws {@link InvalidOptionError} if it is given options.
+   */
   constructor(...extra: []) {
     refuseOptions('new MemoryLocalState', extra);
     super(new Map());
@@ -105,12 +213,22 @@ export class MemoryLocalState extends NamedStorage {
 }
 
 /**
- * Keeps local state on disk, in one file for each namespace and instance. An empty file counts as no
- * state, and reading a damaged file throws.
+ * A {@link LocalStateStorage} on disk, with one file for each namespace and instance. An empty file
+ * counts as no state, and reading a damaged file throws.
+ *
+ * @category CosId
  */
 export class FileLocalState extends NamedStorage {
+  /** The absolute path of the directory that holds the files. */
   readonly directory: string;
 
+  /**
+   * Creates a storage in a directory. The first write creates the directory if it is missing.
+   *
+   * @param directory Default `~/.zk-cluster-state`. A relative path is resolved against the current
+   * working directory.
+   * @throws {@link InvalidOptionError} if `directory` is not a non-empty string.
+   */
   constructor(directory: string = join(homedir(), '.zk-cluster-state'), ...extra: []) {
     refuseOptions('new FileLocalState', extra);
     directory = resolve(checkNonEmpty('stateDir', directory));

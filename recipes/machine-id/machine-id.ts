@@ -11,39 +11,56 @@ import { Namespace } from './namespace.js';
 import { reportingTo } from './reporting.js';
 import { SlotSearch } from './slot-search.js';
 
+/**
+ * The options of {@link StormClusterState.machineId}.
+ *
+ * @category Machine ids
+ */
 export interface MachineIdOptions extends WaitOptions {
   /**
-   * The name of this instance, which no two live processes may share. Without it, each call counts as a
-   * new instance.
+   * The name of this instance, which no two live processes may share. A restart under the same name
+   * gets its id back, if that was not released or taken by another. By default each call counts as
+   * a new instance.
    */
   instanceId?: string;
-  /** Keeps the machine id for `instanceId` across shutdowns and crashes, until the instance is evicted. */
+  /**
+   * Keeps the machine id for `instanceId` across shutdowns and crashes, until the instance is
+   * evicted. It needs an `instanceId`. Default false.
+   */
   stable?: boolean;
-  /** The number of bits in a machine id, from 1 to 31. By default, the layout's. */
+  /**
+   * The number of bits in a machine id, from 1 to 31. Bits beyond the layout's are taken from the
+   * sequence. By default, the layout's.
+   */
   machineBits?: number;
   /**
-   * The layout of the ids. Default `'milliseconds'`. All users of a namespace must give the same
-   * layout.
+   * The layout of the Snowflake ids. All users of a namespace must give the same layout. Default
+   * `'milliseconds'`.
    */
   layout?: LayoutOption;
   /**
-   * Shares the namespace with JVM services that use CosId. All users of a namespace must give the same
-   * value.
+   * Shares the namespace with JVM services that use CosId. All users of a namespace must give the
+   * same value. Default false.
    */
   cosid?: CosIdOption;
   /**
-   * The longest time for which the id is reserved ahead, and so the longest outage during which ids can
-   * still be generated. Default 5 minutes.
+   * The longest time for which the id is reserved ahead, in milliseconds, and so the longest outage
+   * during which ids can still be generated. A reservation starts at three session timeouts, and
+   * grows up to this limit as the id is held. The minimum is 100. Default 5 minutes.
+   *
+   * With `Infinity`, a crashed holder's id is never recycled. Timestamps are then reserved 5
+   * minutes ahead.
    */
   safeGuardMs?: number;
   /**
-   * The directory in which a named instance keeps its local state. By default nothing is written to
-   * disk.
+   * The directory in which the instance keeps its {@link LocalState}. It is ignored without an
+   * `instanceId`. By default nothing is written to disk.
    */
   stateDir?: string;
   /**
-   * Receives the errors that are reported during the claim, and later ones while `errors$` has no
-   * subscriber.
+   * Receives the background errors that arise during the claim, and later ones while the machine's
+   * `errors$` has no subscriber. By default they go to the `errors$` of the `StormClusterState`, as
+   * does whatever this callback throws.
    */
   onError?: (error: Error) => void;
 }

@@ -26,11 +26,30 @@ import type { ClaimedSlot, SlotSearch } from './slot-search.js';
 import { Stamper } from './stamper.js';
 import { LOCAL_STATE_INTERVAL_MS } from './watermark.js';
 
-/** A machine id, held by this process. Closing it gives the id back. */
+/**
+ * A machine id that this process holds, from {@link StormClusterState.machineId} or
+ * {@link MachineIdDistributor.distribute}. Pass it to a {@link Snowflake} to generate ids. Closing
+ * it gives the id back.
+ *
+ * The id is held by a reservation, which is an end time stored in ZooKeeper. So it survives outages
+ * and expired sessions.
+ *
+ * @category Machine ids
+ */
 export class Machine extends Resource {
+  /**
+   * The machine id, from 0 to 2^`layout.machineBits` - 1.
+   *
+   * The bare number promises less than a `Snowflake` does. A holder that is cut off, and its
+   * replacement with the same `instanceId`, can both have it for a while. Their Snowflake ids still
+   * differ, because their timestamps do.
+   */
   readonly id: number;
+  /** The name of the namespace to which the id belongs. */
   readonly namespace: string;
+  /** The instance that holds the id. If no `instanceId` was given, it has a generated one. */
   readonly instance: Required<Instance>;
+  /** The layout of the namespace's Snowflake ids. */
   readonly layout: SnowflakeLayout;
   readonly #search: SlotSearch;
   readonly #incarnation: string;
@@ -104,12 +123,18 @@ export class Machine extends Resource {
     return taking;
   }
 
-  /** Aborts once the id is lost for good, or closed. An outage alone does not abort it. */
+  /**
+   * A signal that aborts once the id is lost for good, with a {@link MachineIdLostError}, or is
+   * closed. An outage alone does not abort it.
+   */
   get signal(): AbortSignal {
     return this.lifetime.signal;
   }
 
-  /** The time, in milliseconds since 1970, until which no other instance can get this id. */
+  /**
+   * The end of the reservation, in milliseconds since 1970. No other instance can get this id
+   * before then, unless it is given back. Each renewal moves the time forward.
+   */
   get reservedUntil(): number {
     return this.#stamper.reservedUntil;
   }

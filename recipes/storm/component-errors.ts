@@ -28,20 +28,46 @@ interface Trim {
   readonly done: Promise<void>;
 }
 
+/**
+ * An error to store with {@link ComponentErrors.report}.
+ *
+ * @category Storm's cluster state
+ */
 export interface ErrorReport extends Omit<ComponentError, 'error' | 'errorTimeSecs'> {
-  /** An `Error` is stored with its stack and cause. */
+  /** The error, or its text. An `Error` is stored as text, with its stack and cause. */
   error: string | Error;
-  /** By default, now. */
+  /** When the error happened, in seconds since 1970. By default, now. */
   errorTimeSecs?: number;
 }
 
-/** Storm's `/errors`, which keeps the ten newest errors of each component. They outlive their reporter. */
+/**
+ * The ten newest errors of each component of each topology, like Storm's `/errors`. They are
+ * persistent, so they outlive their reporter. Get it from {@link StormClusterState.errors}.
+ *
+ * @category Storm's cluster state
+ */
 export class ComponentErrors extends Subtree {
   readonly #trims = new PathReservations();
   /** By component path, the trim that is queued but has not begun. New reports can still join it. */
   readonly #nextTrims = new Map<string, Trim>();
 
-  /** Stores an error, and removes the component's errors that are beyond the ten newest. */
+  /**
+   * Stores an error, and then deletes the component's errors that are beyond the ten newest. If
+   * only that clean-up fails, the call succeeds, and the failure goes to the `errors$` of the
+   * `StormClusterState`.
+   *
+   * @param topology The topology's id.
+   * @param component The name of the spout or bolt.
+   * @returns A promise that resolves once the error is stored and the clean-up has ended.
+   * @throws {@link ValidationError} if a field of `report` is invalid.
+   * @throws {@link SequenceOverflowError} if the component's node has used up its sequence numbers.
+   * @throws The errors of any write: see {@link ClusterState}.
+   *
+   * @example
+   * ```ts
+   * await storm.errors.report('words-1', 'count', { error, host: 'storm-1', port: 6700 });
+   * ```
+   */
   async report(
     topology: string,
     component: string,
@@ -66,7 +92,16 @@ export class ComponentErrors extends Subtree {
     await abortable(this.#trimAfter(errors, baseName(path)), signal);
   }
 
-  /** Reads a component's errors, newest first. Their order is that in which ZooKeeper received them. */
+  /**
+   * Reads a component's errors. An invalid record is left out, and reported on the `errors$` of the
+   * `StormClusterState`.
+   *
+   * @param topology The topology's id.
+   * @param component The name of the spout or bolt.
+   * @returns At most ten errors, newest first. Their order is that in which ZooKeeper received
+   * them.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async list(
     topology: string,
     component: string,
@@ -75,6 +110,14 @@ export class ComponentErrors extends Subtree {
     return newestErrors(await this.#of(topology, component).getAll(options));
   }
 
+  /**
+   * Reads a component's newest error.
+   *
+   * @param topology The topology's id.
+   * @param component The name of the spout or bolt.
+   * @returns The first entry of `list`, or `undefined` if the component has no errors.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async last(
     topology: string,
     component: string,

@@ -5,16 +5,45 @@ import { GIVEN, parseWith } from '../support/json.js';
 import { type ProfileRequest, schemas, type Worker } from './records.js';
 import { Subtree, workerId } from './subtree.js';
 
-/** Storm's `/profilerconfigs`, which holds one profiling request for each worker and action. */
+/**
+ * The pending requests to profile workers, like Storm's `/profilerconfigs`. A topology has at most
+ * one request for each worker and action. Get it from {@link StormClusterState.profileRequests}.
+ *
+ * @category Storm's cluster state
+ */
 export class ProfileRequests extends Subtree {
+  /**
+   * Stores a request, replacing any request with the same worker and action.
+   *
+   * @param topology The topology's id.
+   * @returns A promise that resolves once the request is stored.
+   * @throws {@link ValidationError} if a field of `request` is invalid.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async set(topology: string, request: ProfileRequest, options?: FenceOptions): Promise<void> {
     await this.#of(topology).set(this.#idOf(request), request, options);
   }
 
+  /**
+   * Reads all requests of a topology. An invalid record is left out, and reported on the `errors$`
+   * of the `StormClusterState`.
+   *
+   * @param topology The topology's id.
+   * @returns The requests. They are not in the order in which they were made.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async list(topology: string, options?: WaitOptions): Promise<ProfileRequest[]> {
     return [...(await this.#of(topology).getAll(options)).values()];
   }
 
+  /**
+   * Reads the requests for one worker of a topology.
+   *
+   * @param topology The topology's id.
+   * @returns The requests of `list` whose `nodeInfo` is this worker.
+   * @throws {@link ValidationError} if `worker` is not a valid {@link Worker}.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async listForWorker(
     topology: string,
     worker: Worker,
@@ -26,6 +55,15 @@ export class ProfileRequests extends Subtree {
     );
   }
 
+  /**
+   * Deletes the request that has the same worker and action as `request`. It is not an error if
+   * there is none.
+   *
+   * @param topology The topology's id.
+   * @returns A promise that resolves once the request is gone.
+   * @throws {@link ValidationError} if a field of `request` is invalid.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async delete(topology: string, request: ProfileRequest, options?: FenceOptions): Promise<void> {
     await this.#of(topology).delete(this.#idOf(request), options);
   }

@@ -77,6 +77,12 @@ import { Topologies } from './topologies.js';
 import { WorkerHeartbeats } from './worker-heartbeats.js';
 import { WorkerKeys } from './worker-keys.js';
 
+/**
+ * The options of {@link StormClusterState.open}. `connect` takes them beside the client's options,
+ * and `start` takes `root`.
+ *
+ * @category Clients
+ */
 export interface StormOptions extends WaitOptions {
   /**
    * The path under which everything is stored. Default `/cluster-state`. The root of a real Storm
@@ -86,8 +92,13 @@ export interface StormOptions extends WaitOptions {
 }
 
 /**
- * A high-level API for a cluster's state, which uses names instead of znode paths. It offers leader
- * elections, machine ids, typed records and Storm's subtrees.
+ * The high-level client, which uses names instead of znode paths. It offers leader elections,
+ * locks, typed records, work queues, schedules, partitions and machine ids, all stored under one
+ * root. Any text is a valid name, except that a namespace of machine ids cannot be empty.
+ *
+ * It needs no Apache Storm. It is named after Storm's design, and also keeps the records of a
+ * cluster like Storm's, as JSON. To read a real Storm cluster, use `LiveStorm` from
+ * `zk-cluster-state/live-storm`.
  *
  * @example
  * ```ts
@@ -95,25 +106,46 @@ export interface StormOptions extends WaitOptions {
  * const latch = await storm.leaderLatch('scheduler');
  * await storm.collection('jobs').set('nightly', { hour: 3 });
  * ```
+ *
+ * @category Clients
  */
 export class StormClusterState implements AsyncDisposable {
-  /** The underlying client, for watches and recipes. */
+  /**
+   * The underlying client, for plain nodes and for the recipes that have no method here. Its paths
+   * are not relative to `root`.
+   */
   readonly state: ClusterState;
+  /** The path under which everything is stored. */
   readonly root: string;
+  /** The assignments of executors to workers, by topology id. */
   readonly assignments: Collection<Assignment>;
+  /** The submitted topologies, by topology id. */
   readonly topologies: Topologies;
-  /** The live supervisors. Their records are ephemeral. */
+  /** The live supervisors, by supervisor id. Their records are ephemeral. */
   readonly supervisors: Collection<Supervisor>;
+  /** The workers' heartbeats, by topology and worker. */
   readonly workerHeartbeats: WorkerHeartbeats;
+  /**
+   * The errors that topologies' components have reported. For the background errors of this object,
+   * see `errors$`.
+   */
   readonly errors: ComponentErrors;
-  /** Credentials by topology id. Their records are secret: see `CollectionOptions.secret`. */
+  /**
+   * The credentials, by topology id. Their records are secret: see
+   * {@link CollectionOptions.secret}.
+   */
   readonly credentials: Collection<Credentials>;
-  /** The live Nimbuses. Their records are ephemeral. */
+  /** The live Nimbuses, by Nimbus id. Their records are ephemeral. */
   readonly nimbuses: Collection<Nimbus>;
+  /** The log levels that are set at run time, by topology id. */
   readonly logConfigs: Collection<LogConfig>;
+  /** The pending requests to profile workers, by topology. */
   readonly profileRequests: ProfileRequests;
+  /** The record of which Nimbus has which version of each blob. */
   readonly blobs: Blobs;
+  /** The signals by which congested workers throttle their topology. */
   readonly backpressure: Backpressure;
+  /** The secret keys of workers, by topology, service and version. */
   readonly workerKeys: WorkerKeys;
   readonly #layer: Layer;
   #ownsState = false;
@@ -149,8 +181,18 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /**
-   * Returns at once, with a `ClusterState` of its own that connects in the background. No call is sent
-   * before the root has been checked. See `ClusterState.start`.
+   * Creates a `StormClusterState` without waiting for a server, for a service that must be able to
+   * start during an outage. It has a client of its own, which connects in the background as with
+   * {@link ClusterState.start}.
+   *
+   * No call is sent before the root has been checked. If the root is refused, `ready` rejects, and
+   * the error also goes to `errors$`.
+   *
+   * @param connectString `host[:port][,host[:port]…][/chroot]`.
+   * @returns The new object, which is still connecting. Closing it closes its client.
+   * @throws {@link InvalidOptionError} if the connect string or an option is wrong.
+   * @throws {@link InvalidPathError} if `root` is malformed.
+   * @throws Any other error of {@link ClusterState.start}.
    */
   static start(
     connectString: string,
@@ -178,8 +220,23 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /**
-   * Connects with a `ClusterState` of its own, which `close` closes: `start`, and then `ready` within
-   * `connectTimeoutMs`.
+   * Connects to an ensemble with a client of its own, and checks the root. This is `start`,
+   * followed by `ready` within `connectTimeoutMs`. If that fails, the client is closed.
+   *
+   * @param connectString `host[:port][,host[:port]…][/chroot]`.
+   * @returns The connected object. Closing it closes its client.
+   * @throws {@link ConnectionError} if no server has answered within `connectTimeoutMs`.
+   * @throws {@link InvalidOptionError} if the connect string or an option is wrong, or if the root
+   * belongs to a real Storm cluster.
+   * @throws {@link InvalidPathError} if `root` is malformed.
+   * @throws {@link InvalidDataError} if the root holds a version of the stored format that this
+   * release cannot read.
+   * @throws Any other error of {@link ClusterState.connect}.
+   *
+   * @example
+   * ```ts
+   * await using storm = await StormClusterState.connect('localhost:2181', { root: '/my-app' });
+   * ```
    */
   static async connect(
     connectString: string,
@@ -192,8 +249,18 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /**
-   * Opens a `StormClusterState` on an existing `ClusterState`, which the caller must still close. It
-   * waits for that client's first connection with no time limit.
+   * Opens a `StormClusterState` on an existing client. It waits for that client's first connection
+   * with no time limit, and checks the root. In a new root it stores the version of the stored
+   * format, if the client may write there.
+   *
+   * @param state The client, which the caller must still close.
+   * @returns The new object. Closing it leaves the client open.
+   * @throws {@link InvalidOptionError} if the root belongs to a real Storm cluster, or `state` has
+   * a default signal or fence.
+   * @throws {@link InvalidDataError} if the root holds a version of the stored format that this
+   * release cannot read.
+   * @throws The errors of {@link ClusterState.ready}.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   static open(state: ClusterState, options: StormOptions = {}): Promise<StormClusterState> {
     return quietOnClose(StormClusterState.#open(state, options));
@@ -212,8 +279,19 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /**
-   * Resolves once the client has connected for the first time, and the root has been checked. It rejects
-   * with a failure that waiting cannot mend, such as a wrong password, which also goes to `errors$`.
+   * Waits for the first connection, after `start`. It rejects with a failure that waiting cannot
+   * mend, which also goes to `errors$`. The client keeps trying after any rejection, until it is
+   * closed.
+   *
+   * @returns A promise that resolves once the client has connected for the first time, and the root
+   * has been checked.
+   * @throws {@link ConnectionError} if `timeoutMs` has passed.
+   * @throws {@link InvalidOptionError} if the root belongs to a real Storm cluster.
+   * @throws {@link InvalidDataError} if the root holds a version of the stored format that this
+   * release cannot read.
+   * @throws Any other error of {@link ClusterState.ready}, such as a {@link NoAuthError} for a
+   * wrong password.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   ready(options: ReadyOptions = {}): Promise<void> {
     return this.#starting(async ({ state, lifetime }) => {
@@ -223,20 +301,41 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /**
-   * Errors from anything that was opened through this object, if its own `errors$` has no subscriber.
-   * While this stream has no subscriber either, they go on to the client's `errors$`.
+   * Emits the background errors of anything that was opened through this object and has no
+   * subscriber on its own `errors$`. While this stream has no subscriber either, they go on to the
+   * client's `errors$`. It completes on `close`, and never fails.
    */
   get errors$(): Observable<Error> {
     return this.#layer.errors$;
   }
 
-  /** Opens the records under `<root>/<name>`, typed and validated by any Standard Schema, such as Zod's. */
+  /**
+   * Opens a collection of JSON records under `<root>/<name>`, typed and validated by a schema. This
+   * sends no request. Any text is a valid id.
+   *
+   * @param schema Any Standard Schema, such as one of Zod or Valibot.
+   * @returns The collection, which needs no `close`.
+   * @throws {@link InvalidOptionError} if `name` is not a string, `schema` is not a Standard
+   * Schema, or an option is wrong.
+   *
+   * @example
+   * ```ts
+   * const jobs = storm.collection('jobs', z.object({ hour: z.number() }));
+   * await jobs.set('reports/nightly', { hour: 3 });
+   * ```
+   */
   collection<Schema extends StandardSchemaV1>(
     name: string,
     schema: Schema,
     options?: CollectionOptions,
   ): Collection<StandardSchemaV1.InferOutput<Schema>, StandardSchemaV1.InferInput<Schema>>;
-  /** Opens records of any JSON value, without validation. */
+  /**
+   * Opens a collection of any JSON values under `<root>/<name>`, without validation. This sends no
+   * request. Any text is a valid id.
+   *
+   * @returns The collection, which needs no `close`.
+   * @throws {@link InvalidOptionError} if `name` is not a string, or an option is wrong.
+   */
   collection<T = unknown>(
     name: string,
     schema?: undefined,
@@ -253,8 +352,25 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /**
-   * Reads and writes records of any collections as one serializable step, and resolves with the
-   * callback's result. The callback runs again after a conflict, so it must have no other effects.
+   * Reads and writes records and queue items as one serializable step. The writes are applied
+   * together, and only if everything that the callback has read is unchanged. After a conflict the
+   * callback runs again, so it must have no other effects.
+   *
+   * @param callback Does the reads and writes, through the {@link Transaction} that it is given.
+   * @param options The `fence` guards the commit, so it has no effect on a transaction that only
+   * reads.
+   * @returns The callback's result, once the writes are applied.
+   * @throws Whatever the callback throws, provided that its reads were consistent. Otherwise the
+   * callback runs again. Nothing is written in either case.
+   * @throws {@link ContentionError} if conflicts went on for `operationTimeoutMs`.
+   * @throws {@link ConnectionError} if `operationTimeoutMs` has passed for another reason, such as
+   * an outage or a slow callback.
+   * @throws {@link ValidationError} if an asynchronous schema refuses a value.
+   * @throws {@link DataTooLargeError} if the writes and their checks do not fit in one request.
+   * @throws {@link NotEmptyError} if the node of a deleted record has children.
+   * @throws {@link QueueFullError} if a queue has no room for a new item.
+   * @throws {@link UnsupportedError} if the client uses the native driver.
+   * @throws The errors of any write: see {@link ClusterState}.
    *
    * @example
    * ```ts
@@ -273,7 +389,21 @@ export class StormClusterState implements AsyncDisposable {
     return retryTransaction(quorumOnly(this.#layer.state), callback, options);
   }
 
-  /** Joins the election of this name, and resolves once the latch is in its wait queue. */
+  /**
+   * Joins the leader election of this name. On a client that has never connected, it waits for the
+   * first connection with no time limit.
+   *
+   * @returns The started latch, once it is in the election's wait queue. It may not lead yet. Close
+   * it to leave the election.
+   * @throws {@link SequenceOverflowError} if the election's node has used up its sequence numbers.
+   * @throws The errors of any write: see {@link ClusterState}.
+   *
+   * @example
+   * ```ts
+   * await using latch = await storm.leaderLatch('scheduler', { id: 'worker-1' });
+   * const { token, signal } = await latch.awaitLeadership();
+   * ```
+   */
   leaderLatch(name: string, options: LatchOptions & WaitOptions = {}): Promise<LeaderLatch> {
     return this.#starting((layer) => {
       const { signal, ...latchOptions } = checkOptions(options, ['id', 'drainMs', 'signal']);
@@ -281,44 +411,90 @@ export class StormClusterState implements AsyncDisposable {
     });
   }
 
-  /** Reads the id of an election's leader, without joining the election. */
+  /**
+   * Reads who leads the election of this name, without joining it.
+   *
+   * @returns The leader's id, or `undefined` if the election has no participant. It is `''` if an
+   * ACL hides the id.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async currentLeader(name: string, options?: WaitOptions): Promise<string | undefined> {
     return (await readParticipants(this.#layer.state, this.#latchPath(name), options))[0];
   }
 
-  /** Emits the id of an election's leader, now and after each change, without joining the election. */
+  /**
+   * Watches who leads the election of this name, without joining it.
+   *
+   * @returns An observable that emits the leader's id now and after each change. It emits
+   * `undefined` while the election has no participant, and while this client's session is lost or
+   * its server is read-only. It completes on `close`, and fails with {@link NoAuthError} if an ACL
+   * hides the election's node.
+   * @throws {@link InvalidOptionError} if `name` is not a string.
+   */
   watchLeader(name: string, ...extra: []): Observable<string | undefined> {
     refuseOptions('watchLeader', extra);
     return ofValues(this.#layer.watch((state) => watchLeader(state, this.#latchPath(name))));
   }
 
-  /** Opens the mutex of this name. Opening a lock sends no request, and a lock needs no `close`. */
+  /**
+   * Opens the mutex of this name. This sends no request.
+   *
+   * @returns The mutex, which is not yet acquired, and needs no `close`.
+   * @throws {@link InvalidOptionError} if `name` is not a string, or an option is wrong.
+   * @throws {@link ClosedError} if this object is closed.
+   */
   mutex(name: string, options?: MutexOptions): Mutex {
     return new Mutex(this.#layer.state, this.#pathOf('locks', name), options);
   }
 
   /**
-   * Opens a mutex for each key under this name. It is independent of `mutex(name)`, and does not wait
-   * for it.
+   * Opens a set of mutexes under this name, one for each key. They are independent of
+   * `mutex(name)`, and do not wait for it. This sends no request.
+   *
+   * @returns The keyed mutex, which needs no `close`.
+   * @throws {@link InvalidOptionError} if `name` is not a string, or an option is wrong.
+   * @throws {@link ClosedError} if this object is closed.
    */
   keyedMutex(name: string, options?: KeyedMutexOptions): KeyedMutex {
     return new KeyedMutex(this.#layer.state, this.#pathOf('locks', name), options);
   }
 
-  /** Opens the read-write lock of this name. `mutex(name)` counts as one of its writers. */
+  /**
+   * Opens the read-write lock of this name. `mutex(name)` counts as one of its writers. This sends
+   * no request.
+   *
+   * @returns The lock, which is not yet acquired, and needs no `close`.
+   * @throws {@link InvalidOptionError} if `name` is not a string, or an option is wrong.
+   * @throws {@link ClosedError} if this object is closed.
+   */
   readWriteLock(name: string, options?: LockOptions): ReadWriteLock {
     return new ReadWriteLock(this.#layer.state, this.#pathOf('locks', name), options);
   }
 
   /**
-   * Opens the semaphore of this name. All its users must give the same `permits`. It is independent of
-   * `mutex(name)`, and does not wait for it.
+   * Opens the semaphore of this name. All its users must give the same `permits`. It is independent
+   * of `mutex(name)`, and does not wait for it. This sends no request.
+   *
+   * @returns The semaphore, which needs no `close`.
+   * @throws {@link InvalidOptionError} if `name` is not a string, or an option is wrong.
+   * @throws {@link ClosedError} if this object is closed.
    */
   semaphore(name: string, options: SemaphoreOptions): Semaphore {
     return new Semaphore(this.#layer.state, this.#pathOf('locks', name), options);
   }
 
-  /** Joins the partitioner of this name, and resolves once it is a member. */
+  /**
+   * Joins the partitioner of this name, which spreads partitions evenly over its members. On a
+   * client that has never connected, it waits for the first connection with no time limit.
+   *
+   * @returns The started partitioner, once it is a member. It may not own a partition yet. Close it
+   * to leave.
+   * @throws {@link DuplicateMemberError} if another live member has the same `id`.
+   * @throws {@link DataTooLargeError} if the list of partitions does not fit in one request.
+   * @throws {@link InvalidDataError} if the stored list of partitions cannot be decoded.
+   * @throws Any other error of {@link Partitioner.start}.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   partitioner(name: string, options: PartitionerOptions & WaitOptions): Promise<Partitioner> {
     return this.#starting((layer) => {
       const { signal, ...settings } = checkOptions(options, [
@@ -333,8 +509,14 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /**
-   * Opens the queue of this name. That sends no request, and a queue that you merely drop needs no
-   * `close`.
+   * Opens the work queue of this name. This sends no request. Without a `schema` or a `codec`, its
+   * values are bytes.
+   *
+   * @returns The queue. It needs no `close` if you only drop it.
+   * @throws {@link InvalidOptionError} if `name` is not a string, or an option is wrong.
+   * @throws {@link InvalidPathError} if `itemsPath` or `lockPath` is malformed.
+   * @throws {@link UnsupportedError} if the client uses the native driver.
+   * @throws {@link ClosedError} if this object is closed.
    */
   workQueue<T = Buffer, Input = InputOf<T>>(
     name: string,
@@ -343,7 +525,22 @@ export class StormClusterState implements AsyncDisposable {
     return new WorkQueue<T, Input>(this.#layer.state, this.#pathOf('queues', name), options);
   }
 
-  /** Runs `work` unless some caller of the job of this name has already completed `key`. See `runOnce`. */
+  /**
+   * Runs `work` so that exactly one run of `key` completes, across all processes. A call waits for
+   * any run in progress. If the work throws or its process dies, the next caller runs it again. The
+   * function {@link runOnce} has the details.
+   *
+   * @param name The name of the job. Each job has its own keys.
+   * @param key Names the piece of work, such as a date. It must not be empty.
+   * @param work Gets the {@link Hold} on the key's lock, with which it can fence its writes.
+   * @returns `true` if this call made the run that completed the key, and `false` if another did.
+   * @throws Whatever `work` throws. The key is not complete then.
+   * @throws {@link HandlerTimeoutError} if the work has outlasted `timeoutMs`.
+   * @throws {@link UnsupportedError} if the client uses the native driver.
+   * @throws The reason for which the lock was lost while the work ran, such as a
+   * {@link SessionLostError} or a {@link LeaseLapsedError}.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async runOnce(
     name: string,
     key: string,
@@ -354,8 +551,22 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /**
-   * Runs `job` once at each due time, in one of the processes that make this call. Resolves once this
-   * process takes part.
+   * Runs `job` once at each due time, in one of the processes that start the schedule of this name.
+   * On a client that has never connected, it waits for the first connection with no time limit.
+   *
+   * @param options When the job is due, as `cron` or `everyMs`, and how it is run.
+   * @param job The work. What it throws goes to the schedule's `errors$`, and the run is retried as
+   * the options say.
+   * @returns The started schedule, once this process takes part. Close it to stop taking part.
+   * @throws {@link InvalidDataError} if the schedule's stored state cannot be decoded.
+   * @throws {@link UnsupportedError} if the client uses the native driver.
+   * @throws Any other error of {@link Schedule.start}.
+   * @throws The errors of any write: see {@link ClusterState}.
+   *
+   * @example
+   * ```ts
+   * await using nightly = await storm.schedule('report', { cron: '0 3 * * *' }, sendReport);
+   * ```
    */
   schedule(
     name: string,
@@ -371,7 +582,33 @@ export class StormClusterState implements AsyncDisposable {
     });
   }
 
-  /** Takes a machine id that no other live instance of the namespace has, and keeps renewing it. */
+  /**
+   * Claims a machine id that no other live instance of the namespace has, and keeps renewing its
+   * reservation. Pass the result to a {@link Snowflake} to generate unique ids. On a client that
+   * has never connected, it waits for the first connection with no time limit.
+   *
+   * @param namespace The name of the set of machine ids. Snowflake ids are unique within it. It
+   * must not be empty.
+   * @returns The machine id. Close it to give the id back.
+   * @throws {@link MachineIdOverflowError} if every machine id of the namespace is taken.
+   * @throws {@link InstanceInUseError} if another process with the same `instanceId` is still alive
+   * after two session timeouts.
+   * @throws {@link LayoutMismatchError} if the namespace was created with another layout or another
+   * `cosid`.
+   * @throws {@link ClockSkewError} if this host's clock is more than a minute from the server's, or
+   * the local state has a reservation far in the future.
+   * @throws {@link InvalidDataError} if the namespace's node or this instance's record is damaged,
+   * or CosId's counter is damaged or has gone back.
+   * @throws {@link InvalidOptionError} if `stable` is given without `instanceId`, or the present
+   * time does not fit the layout.
+   * @throws The errors of any write: see {@link ClusterState}.
+   *
+   * @example
+   * ```ts
+   * await using machine = await storm.machineId('orders');
+   * const id = new Snowflake(machine).next();
+   * ```
+   */
   machineId(namespace: string, options: MachineIdOptions = {}): Promise<Machine> {
     return this.#starting((layer) => {
       return takeMachineId(layer, namespace, options);
@@ -379,8 +616,12 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /**
-   * Lists which instance has which id of the namespace, in order. The status `free` is judged by this
+   * Lists which instance has which machine id of a namespace. The status `free` is judged by this
    * host's clock.
+   *
+   * @returns An entry for each id that was ever given out, in ascending order. Ids that CosId has
+   * given to JVMs are not included.
+   * @throws The errors of any read: see {@link ClusterState}.
    */
   async machineIds(namespace: string, options: WaitOptions = {}): Promise<MachineIdHolder[]> {
     const { signal } = checkOptions(options, ['signal']);
@@ -388,10 +629,20 @@ export class StormClusterState implements AsyncDisposable {
   }
 
   /**
-   * Deletes a topology's record, assignment, credentials, log config and profile requests. This is
-   * atomic if the driver has transactions and the deletes fit one request. Otherwise the topology's
-   * record is deleted last, so that a removal which crashes midway can be finished later. Heartbeats
-   * and errors stay, as in Storm.
+   * Deletes a topology's record, assignment, credentials, log config and profile requests.
+   * Heartbeats and errors stay, as in Storm, and so do worker keys and backpressure timestamps. It
+   * is not an error if the topology does not exist.
+   *
+   * The removal is atomic if the driver has transactions and the deletes fit in one request.
+   * Otherwise the topology's own record is deleted last, so that a later call can finish a removal
+   * that a crash has interrupted.
+   *
+   * @param id The topology's id.
+   * @returns A promise that resolves once the records are gone.
+   * @throws {@link ContentionError} if other clients changed the topology's nodes during each of
+   * ten attempts.
+   * @throws {@link NotEmptyError} if the node of one of the records has children.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   async removeTopology(id: string, options: FenceOptions = {}): Promise<void> {
     const { assignments, credentials, logConfigs, topologies } = this;
@@ -404,13 +655,25 @@ export class StormClusterState implements AsyncDisposable {
 
   /**
    * Closes everything that was opened through this object. It starts no new work, waits for running
-   * callbacks, and then gives up its latches, locks, partitions, queue items, machine ids and ephemeral
-   * records. If this object came from `connect`, it closes the client too.
+   * callbacks, and then gives up its latches, locks, partitions, queue items, machine ids and
+   * ephemeral records. If this object came from `connect` or `start`, it closes the client too.
+   *
+   * Inside such a callback, write `void storm.close()`, or the callback would wait for itself.
+   *
+   * @returns A promise that resolves once everything is released. It does not wait out an outage.
+   * @throws {@link InvalidOptionError} if an option is wrong.
+   * @throws On an object from `open`, the error of a release that has failed.
    */
   close(options?: CloseOptions): Promise<void> {
     return (this.#ownsState ? this.state : this.#layer).close(options);
   }
 
+  /**
+   * Calls `close`, at the end of an `await using` block.
+   *
+   * @returns A promise that resolves once everything is released.
+   * @throws On an object from `open`, the error of a release that has failed.
+   */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }

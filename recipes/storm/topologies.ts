@@ -5,9 +5,27 @@ import type { CollectionReader } from '../collections/collection-reader.js';
 import { GIVEN, parseWith } from '../support/json.js';
 import { schemas, type Topology, type TopologyStatus } from './records.js';
 
-/** Storm's `/storms`: one record for each running topology. */
+/**
+ * The collection of submitted topologies by id, like Storm's `/storms`. Get it from
+ * {@link StormClusterState.topologies}.
+ *
+ * @example
+ * ```ts
+ * await storm.topologies.activate('words-1', { name: 'words', numWorkers: 2 });
+ * await storm.topologies.merge('words-1', { status: 'INACTIVE' });
+ * ```
+ *
+ * @category Storm's cluster state
+ */
 export class Topologies extends Collection<Topology> {
-  /** Stores a topology, as `ACTIVE` unless it says otherwise. */
+  /**
+   * Stores a topology, replacing any record with this id. Its status is `ACTIVE` unless `topology`
+   * gives another.
+   *
+   * @returns A promise that resolves once the record is stored.
+   * @throws {@link ValidationError} if a field of `topology` is invalid.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async activate(
     id: string,
     topology: Omit<Topology, 'status'> & { status?: TopologyStatus },
@@ -17,8 +35,16 @@ export class Topologies extends Collection<Topology> {
   }
 
   /**
-   * Atomically replaces the given fields. `componentExecutors` and `componentDebug` are merged by
-   * component, and a new status moves the old one to `prevStatus`.
+   * Atomically replaces some fields of a topology. `componentExecutors` and `componentDebug` are
+   * merged by component. A new status moves the old one to `prevStatus`, unless `changes` gives
+   * that too.
+   *
+   * @param changes The fields to replace. A field that is `undefined` is left as it is.
+   * @returns The topology as it is after the change.
+   * @throws {@link NoNodeError} if there is no topology with this id.
+   * @throws {@link ValidationError} if the stored record or a field of `changes` is invalid.
+   * @throws Any other error of {@link Collection.update}.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   async merge(id: string, changes: Partial<Topology>, options?: FenceOptions): Promise<Topology> {
     const path = this.pathOf(id);
@@ -44,7 +70,13 @@ export class Topologies extends Collection<Topology> {
     return this.update(id, apply, options);
   }
 
-  /** Finds the id of the topology with this name. */
+  /**
+   * Finds a topology by its name. It reads all topologies.
+   *
+   * @returns The topology's id, or `undefined` if none has this name. If several have, the id that
+   * sorts first.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   findByName(name: string, options?: WaitOptions): Promise<string | undefined> {
     return findTopology(this, name, options);
   }

@@ -12,11 +12,28 @@ import { GIVEN, parseWith } from '../support/json.js';
 import { schemas, type WorkerKey } from './records.js';
 import { Subtree } from './subtree.js';
 
-/** Storm's `/secretkeys`: versioned keys for each topology and service, hidden from other clients. */
+/**
+ * Versioned secret keys for each topology and service, like Storm's `/secretkeys`. An ACL hides
+ * each key from other identities: see {@link CollectionOptions.secret}. Get it from
+ * {@link StormClusterState.workerKeys}.
+ *
+ * @category Storm's cluster state
+ */
 export class WorkerKeys extends Subtree {
   /**
-   * Stores a new version of a key. Throws `NodeExistsError` if the version exists, because workers may
-   * already hold its key.
+   * Stores a new version of a key. It never replaces a version, because workers may already hold
+   * that key.
+   *
+   * @param service The name of the service that the key is for, such as `NIMBUS`.
+   * @param topology The topology's id.
+   * @param version A whole number of at least 0, usually from `nextVersion`.
+   * @param options An `acl` replaces the creator-only ACL. It may be combined with a `fence`.
+   * @returns A promise that resolves once the key is stored.
+   * @throws {@link NodeExistsError} if this version exists.
+   * @throws {@link ValidationError} if a field of `key` is invalid.
+   * @throws {@link NoAuthError} if the client has no identity.
+   * @throws {@link UnsupportedError} if the client uses the native driver.
+   * @throws The errors of any write: see {@link ClusterState}.
    */
   async add(
     service: string,
@@ -40,6 +57,15 @@ export class WorkerKeys extends Subtree {
     await keys.update(id, onlyIfNew, options);
   }
 
+  /**
+   * Reads one version of a key, whether it has expired or not.
+   *
+   * @param service The name of the service that the key is for.
+   * @param topology The topology's id.
+   * @returns The key, or `undefined` if there is no such version.
+   * @throws {@link ValidationError} if the stored key is invalid.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async get(
     service: string,
     topology: string,
@@ -49,12 +75,29 @@ export class WorkerKeys extends Subtree {
     return this.#of(service, topology).get(idOf(version), options);
   }
 
-  /** Returns one more than the highest stored version, or 0 if there is none. */
+  /**
+   * Finds the version for the next `add`. It reserves nothing, so two callers may get the same
+   * number. A number comes again if the highest versions have been deleted.
+   *
+   * @param service The name of the service that the key is for.
+   * @param topology The topology's id.
+   * @returns One more than the highest stored version, or 0 if there is none.
+   * @throws The errors of any read: see {@link ClusterState}.
+   */
   async nextVersion(service: string, topology: string, options?: WaitOptions): Promise<number> {
     const versions = (await this.#of(service, topology).ids(options)).map(Number);
     return versions.filter(Number.isInteger).reduce((max, each) => Math.max(max, each), -1) + 1;
   }
 
+  /**
+   * Deletes a topology's keys that have expired by this host's clock, for all services. A key that
+   * is invalid, or that an ACL hides, stays and is reported on the `errors$` of the
+   * `StormClusterState`.
+   *
+   * @param topology The topology's id.
+   * @returns A promise that resolves once the expired keys are gone.
+   * @throws The errors of any write: see {@link ClusterState}.
+   */
   async removeExpired(topology: string, options: FenceOptions = {}): Promise<void> {
     const { fence, signal } = checkOptions(options, ['fence', 'signal']);
     for (const service of await this.idsIn(this.folder(topology), { signal })) {

@@ -20,25 +20,52 @@ import { LOCAL_STATE_INTERVAL_MS } from '../watermark.js';
 import type { MachineIdDistributor } from './distributor.js';
 import { leaseLengthMs, MachineIdLease } from './lease.js';
 
+/**
+ * The options of a {@link DefaultMachineIdGuarder}.
+ *
+ * @category CosId
+ */
 export interface GuarderOptions {
-  /** For how long each renewal reserves the id. Default five minutes; `Infinity` means for ever. */
+  /**
+   * How long each renewal reserves an id, in milliseconds. The minimum is 100. With `Infinity` the
+   * id is never recycled: give that value to `distribute` too. Default 5 minutes.
+   */
   safeGuardMs?: number;
-  /** The delay from `start` to the first round of renewals. Default one minute. */
+  /** The delay from `start` to the first round of renewals, in milliseconds. Default one minute. */
   initialDelayMs?: number;
-  /** The delay from the end of one round of renewals to the start of the next. Default one minute. */
+  /**
+   * The delay from the end of one round of renewals to the start of the next, in milliseconds.
+   * Default one minute.
+   */
   delayMs?: number;
-  /** How often the current time is saved to the local state. Default one second; 0 or less means never. */
+  /**
+   * How often the current time is saved to the local state, in milliseconds. With 0 or less, only
+   * claims and renewals save it. Default one second.
+   */
   localStateIntervalMs?: number;
-  /** Provides the clock and the timers. The default timers do not keep the process alive. */
+  /**
+   * An RxJS scheduler that provides the guarder's clock and timers. The default is `Date.now`, with
+   * timers that do not keep the process alive.
+   */
   scheduler?: SchedulerLike;
 }
 
+/**
+ * The outcome of a guarder's last attempt to renew one instance's machine id.
+ *
+ * @category CosId
+ */
 export interface GuardianState {
+  /** The namespace of the machine id. */
   readonly namespace: string;
+  /** The instance that was registered. */
   readonly instance: Required<Instance>;
-  /** When the last attempt to renew the id started, or 0 if there has been none. */
+  /**
+   * When the last finished attempt started, by the guarder's clock and in milliseconds since 1970.
+   * It is 0 if there has been none.
+   */
   readonly guardAt: number;
-  /** Why the last attempt failed, if it did. */
+  /** The error of the last attempt, or `undefined` if it succeeded or there has been none. */
   readonly error: Error | undefined;
 }
 
@@ -48,8 +75,25 @@ interface Registration {
 }
 
 /**
- * Periodically renews ("guards") the machine ids that are registered with it. Closing it also gives
- * them all back.
+ * Periodically renews ("guards") the machine ids that are registered with it, in the style of
+ * CosId's API. Closing it gives all those ids back.
+ *
+ * A failed renewal shows in `hasFailure`, and is tried again in the next round. It also goes to
+ * `errors$`, unless it repeats the last kind of failure, is due to an outage, or means that the id
+ * is gone.
+ *
+ * @example
+ * ```ts
+ * await using guarder = new DefaultMachineIdGuarder(distributor);
+ * const distributedAt = Date.now();
+ * const { id } = await distributor.distribute('orders', 10, instance);
+ * guarder.register('orders', instance, distributedAt);
+ * guarder.start();
+ *
+ * guarder.getLease('orders', instance).ensureValid(); // Before each use of `id`.
+ * ```
+ *
+ * @category CosId
  */
 export class DefaultMachineIdGuarder extends Resource {
   readonly #distributor: MachineIdDistributor;
@@ -60,6 +104,13 @@ export class DefaultMachineIdGuarder extends Resource {
   #running: Lifetime | undefined;
   #guardNow = (): void => {};
 
+  /**
+   * Creates a guarder, which renews nothing until `start` is called.
+   *
+   * @param distributor The distributor whose ids it renews. The guarder ends when that is closed.
+   * @throws {@link InvalidOptionError} if an option is wrong, or if a lease would run out within
+   * `initialDelayMs` or `delayMs`. See {@link MachineIdLease} for the length of a lease.
+   */
   constructor(distributor: MachineIdDistributor, options: GuarderOptions = {}) {
     super(distributor, 'The guarder');
     checkOptions(options, [
@@ -89,32 +140,44 @@ export class DefaultMachineIdGuarder extends Resource {
     }
   }
 
+  /** Whether the guarder has been started, and has not been stopped or closed since. */
   get isRunning(): boolean {
     return this.#running?.isOver === false;
   }
 
-  /** Whether the last renewal failed for any instance. */
+  /** Whether the last renewal failed for any registered instance. */
   get hasFailure(): boolean {
     return this.getGuardianStates().some(({ error }) => error !== undefined);
   }
 
   /**
-   * The state of every registered instance: now, after each renewal attempt, and after each `register`
-   * or `unregister`.
+   * Emits the states of all registered instances: now, after each attempt to renew an id, and after
+   * each `register` or `unregister`. It completes when this guarder's `close` is called, and never
+   * fails.
    */
   get guardianStates$(): Observable<GuardianState[]> {
     return ofValues(this.#states.pipe(map(deepCopy)));
   }
 
+  /**
+   * Tells how the last renewal went for each registered instance.
+   *
+   * @returns A copy of each instance's state.
+   * @throws {@link InvalidOptionError} if it is given options.
+   */
   getGuardianStates(...extra: []): GuardianState[] {
     refuseOptions('getGuardianStates', extra);
     return [...this.#registered.values()].map(({ state }) => ({ ...state }));
   }
 
   /**
-   * Adds an instance to those whose ids are renewed, and starts its `MachineIdLease`.
+   * Adds an instance to those whose ids are renewed, and starts its {@link MachineIdLease}. Call it
+   * only after `distribute` has succeeded: it does not check that the instance has an id.
    *
-   * @param distributedAt When `distribute` was called. The lease counts from then.
+   * @param distributedAt When `distribute` was called, by the guarder's clock and in milliseconds
+   * since 1970. The lease counts from then. By default, now.
+   * @throws {@link InvalidOptionError} if `namespace` is empty, or `instance` or `distributedAt` is
+   * invalid.
    */
   register(
     namespace: string,
@@ -144,7 +207,12 @@ export class DefaultMachineIdGuarder extends Resource {
     this.#publish();
   }
 
-  /** Stops guarding the instance and ends its lease. The id is not given back. */
+  /**
+   * Stops renewing an instance's id, and ends its lease. The id is not given back. It is not an
+   * error if the instance is not registered.
+   *
+   * @throws {@link InvalidOptionError} if `namespace` is empty, or `instance` is invalid.
+   */
   unregister(namespace: string, instance: Instance, ...extra: []): void {
     refuseOptions('unregister', extra);
     const key = instanceKey(namespace, instance);
@@ -153,8 +221,12 @@ export class DefaultMachineIdGuarder extends Resource {
   }
 
   /**
-   * Returns the instance's lease. If `safeGuardMs` is infinite, a valid lease is
-   * `MachineIdLease.FOREVER`. The lease of an instance that is not registered is never valid.
+   * Returns the lease that tells whether an instance's id may still be used.
+   *
+   * @returns The lease. That of an instance which is not registered is never valid. If
+   * `safeGuardMs` is `Infinity`, a valid lease is {@link MachineIdLease.FOREVER}, which does not
+   * notice an eviction: so call this method before each use of the id.
+   * @throws {@link InvalidOptionError} if `namespace` is empty, or `instance` is invalid.
    */
   getLease(namespace: string, instance: Instance, ...extra: []): MachineIdLease {
     refuseOptions('getLease', extra);
@@ -163,6 +235,12 @@ export class DefaultMachineIdGuarder extends Resource {
     return this.#options.safeGuardMs === Infinity && lease.isValid ? MachineIdLease.FOREVER : lease;
   }
 
+  /**
+   * Starts renewing. The first round comes after `initialDelayMs`. It does nothing if the guarder
+   * is running or closed.
+   *
+   * @throws {@link InvalidOptionError} if it is given options.
+   */
   start(...extra: []): void {
     refuseOptions('start', extra);
     if (this.isRunning) return;
@@ -184,13 +262,22 @@ export class DefaultMachineIdGuarder extends Resource {
       repeat(save, { until, scheduler, delayMs: () => localStateIntervalMs });
   }
 
-  /** Stops renewing, without giving any id back. The guarder can be started again. */
+  /**
+   * Stops renewing, without giving any id back. The guarder can be started again.
+   *
+   * @throws {@link InvalidOptionError} if it is given options.
+   */
   stop(...extra: []): void {
     refuseOptions('stop', extra);
     this.#running?.end(null);
   }
 
-  /** Starts the next round of renewals without waiting for its delay, if the guarder is running. */
+  /**
+   * Starts the next round of renewals without waiting for its delay. If a round is in progress,
+   * another follows it. It does nothing unless the guarder is running.
+   *
+   * @throws {@link InvalidOptionError} if it is given options.
+   */
   guardNow(...extra: []): void {
     refuseOptions('guardNow', extra);
     this.#guardNow();

@@ -11,9 +11,14 @@ export function leaseLengthMs(safeGuardMs: number): number {
 }
 
 /**
- * Tells whether a machine id may still be used. This lease belongs to the id's reservation, and has
- * nothing to do with the lease of a session. It is for your own id generators: `Snowflake` needs no
- * lease.
+ * Tells whether a machine id may still be used, for an id generator of your own. A
+ * {@link Snowflake} needs no lease. Get one from {@link DefaultMachineIdGuarder.getLease}.
+ *
+ * A lease lasts for `safeGuardMs` from the start of the last successful renewal, less a margin of a
+ * tenth or 10 s, whichever is smaller. It follows the id's reservation, and has nothing to do with
+ * the ZooKeeper session.
+ *
+ * @category CosId
  */
 export class MachineIdLease {
   /** A lease that never expires. */
@@ -35,21 +40,29 @@ export class MachineIdLease {
     this.#clock = clock;
   }
 
-  /** The last moment at which the lease is valid, by the guarder's clock. */
+  /**
+   * The last moment at which the lease is valid unless it is renewed, by the guarder's clock and in
+   * milliseconds since 1970. A lease can end sooner, so check `isValid`.
+   */
   get validUntil(): number {
     return this.#validUntil;
   }
 
   /**
-   * Whether the id may be used now. The guarder's clock and the monotonic clock must both allow it, so
-   * that setting a clock back does not extend the lease.
+   * Whether the id may be used now. It is false for good once the id is lost, given back or
+   * unregistered. The guarder's clock and the monotonic clock must both allow the use, so that
+   * setting a clock back does not extend the lease.
    */
   get isValid(): boolean {
     if (this.lifetime.isOver) return false;
     return this.#clock.now() <= this.#validUntil && performance.now() <= this.#monotonicEnd;
   }
 
-  /** Throws `MachineIdLostError` unless the lease is valid. */
+  /**
+   * Checks that the id may be used now.
+   *
+   * @throws {@link MachineIdLostError} if `isValid` is false.
+   */
   ensureValid(...extra: []): void {
     refuseOptions('ensureValid', extra);
     if (this.isValid) return;

@@ -1,11 +1,17 @@
 import { checkOptions, childPath, normalizePath, refuse } from '../../../lib/support/index.js';
 import type { SnowflakeLayout } from '../layout.js';
 
-/** Shares the namespace with JVM services that use CosId. */
+/**
+ * The option that shares a namespace of machine ids with JVM services that use CosId. With `true`
+ * or an object, new ids are taken from CosId's counter, `<root>/<namespace>/__counter`, so that no
+ * machine id is used by both sides. Give the same layout as the JVMs have: nothing can check that.
+ *
+ * @category CosId
+ */
 export type CosIdOption =
   | boolean
   | {
-      /** Where CosId's namespaces are, as this client sees it. Default `/cosid`. */
+      /** The path of CosId's namespaces, below this client's chroot. Default `/cosid`. */
       root?: string;
     };
 
