@@ -48,7 +48,7 @@ export function importTree(program: Command): void {
       parseCount,
       DEFAULT_MAX_STEPS,
     )
-    .option('-y, --yes', 'do not ask; accept emptied nodes, and ACLs that take ADMIN from you')
+    .option('-y, --yes', 'do not ask; accept emptied or exposed data, and losing ADMIN')
     .option('-f, --force', 'as --yes, and also overwrite live work, such as queues and schedules')
     .addHelpText(
       'after',
@@ -126,12 +126,18 @@ function findDanger(
   { yes, force }: Flags,
 ): string | undefined {
   if (force) return undefined;
-  const { changes, existing, liveWork, wanted } = plan;
+  const { changes, existing, exposed, liveWork, wanted } = plan;
   const overlaps = existing.size > 1 || liveWork.some(({ path }) => wanted.has(path));
   if (!overlaps && changes.some(({ type }) => type === 'delete')) {
     return `No node below ${root} is in the input: check the path, or pass --force to prune them`;
   }
   if (yes) return undefined;
+  if (exposed.length > 0) {
+    return (
+      `Everyone may read ${exposed[0]}, but the input's ACL protects its data: ` +
+      'pass --replace-acl to close the node first, or --yes to leave it open'
+    );
+  }
   for (const change of changes) {
     const { type, path } = change;
     const mistake = type === 'setData' && findLikelyMistake(path, change.old, change.data);

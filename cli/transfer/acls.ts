@@ -8,6 +8,13 @@ export function isOpen(acl: Acl): boolean {
   return acl.length === 1 && acl[0]?.scheme === 'world' && acl[0].perms === Perms.ALL;
 }
 
+/** Whether everyone may read under the `present` ACL, and not under the `wanted` one. */
+export function exposes(present: Acl, wanted: Acl): boolean {
+  const isPublic = (acl: Acl): boolean =>
+    acl.some(({ scheme, perms }) => scheme === 'world' && perms & Perms.READ);
+  return isPublic(present) && !isPublic(wanted);
+}
+
 /** Whether a node has the wanted ACL, as far as can be seen: the server may have hidden its hashes. */
 export function isSameAcl(present: Acl, wanted: Acl): boolean {
   if (isOpen(present)) return isOpen(wanted);

@@ -3,7 +3,7 @@ import { type Acl, type ClusterState, NULL_DATA, type Stat, type ZNode } from '.
 import { isWithin, mapInBulk, NO_DATA, parentPath } from '../../lib/support/index.js';
 import { showProgress } from '../progress.js';
 import { scan } from '../scan.js';
-import { InheritedAcls, isSameAcl } from './acls.js';
+import { exposes, InheritedAcls, isSameAcl } from './acls.js';
 import type { Exported } from './format.js';
 import { type LiveRecipe, LiveWork } from './live-work.js';
 
@@ -24,6 +24,8 @@ export interface Plan {
   readonly existing: ReadonlyMap<string, Stat>;
   /** The existing nodes that keep an ACL other than the input's. */
   readonly keptAcls: string[];
+  /** Those of `keptAcls` that everyone may read, and that get data which the input's ACL protects. */
+  readonly exposed: string[];
   /** The recipes that are left as they are. */
   readonly liveWork: LiveRecipe[];
 }
@@ -56,6 +58,7 @@ class Planner {
   readonly #existing = new Map<string, Stat>();
   readonly #missing = new Set<string>();
   readonly #keptAcls: string[] = [];
+  readonly #exposed: string[] = [];
   readonly #acls: InheritedAcls;
   readonly #liveWork: LiveWork | undefined;
 
@@ -78,6 +81,7 @@ class Planner {
       wanted: this.#wanted,
       existing: this.#existing,
       keptAcls: this.#keptAcls.sort(),
+      exposed: this.#exposed.sort(),
       liveWork: this.#liveWork?.recipes ?? [],
     };
   }
@@ -150,7 +154,10 @@ class Planner {
     if (this.options.replacesAcl?.(path)) {
       changes.push({ type: 'setAcl', path, acl, old: oldAcl, version: stat.aversion });
       this.#acls.set(path, acl);
-    } else this.#keptAcls.push(path);
+    } else {
+      this.#keptAcls.push(path);
+      if (changes.length > 0 && data?.length && exposes(oldAcl, acl)) this.#exposed.push(path);
+    }
     return changes;
   }
 

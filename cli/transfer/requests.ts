@@ -3,7 +3,7 @@ import { extendedWrites } from '../../lib/for-recipes.js';
 import { type Acl, type ClusterState, Perms, type TransactionOperation } from '../../lib/index.js';
 import { childPath, parentPath } from '../../lib/support/index.js';
 import type { Caller } from '../caller.js';
-import { isOpen } from './acls.js';
+import { exposes, isOpen } from './acls.js';
 import type { Change } from './plan.js';
 
 /** Room for a transaction's own header. */
@@ -17,7 +17,7 @@ export type Request = Change[];
 /**
  * Packs the changes into as few requests as can hold them. An ACL is replaced before any data is
  * written, so that the old one never shows new data. One that would hinder the import is set last,
- * children first.
+ * children first. If everyone may read that node, it is closed to all but the caller until then.
  */
 export function packRequests(
   state: ClusterState,
@@ -42,7 +42,13 @@ export function packRequests(
   for (const change of atOnce) {
     if (change.type === 'setAcl') {
       const needed = [Perms.READ, Perms.WRITE, Perms.CREATE, Perms.DELETE];
-      (caller.mayAll(needed, change.acl) ? firstAcls : lastAcls).push([change]);
+      if (caller.mayAll(needed, change.acl)) firstAcls.push([change]);
+      else if (!exposes(change.old, change.acl)) lastAcls.push([change]);
+      else {
+        const meanwhile = [...change.acl, caller.entry(Perms.ALL)];
+        firstAcls.push([{ ...change, acl: meanwhile }]);
+        lastAcls.push([{ ...change, old: meanwhile, version: change.version + 1 }]);
+      }
     } else if (change.type === 'raiseCounter') {
       const stepBytes = bytesOf({ ...change, steps: 1 });
       for (let left = change.steps; left > 0;) {

@@ -52,6 +52,31 @@ describe('a copy by export and import', () => {
       assert.deepEqual(await aclOf('/to/secret'), ONLY_ANN);
     });
 
+    it('puts protected data into a node that everyone may read only with --yes', async () => {
+      await state.create('/to/secret', 'old');
+      const file = await save('/from');
+      await refused(load(file, '/to'), 1, /Everyone may read \/to\/secret.*--replace-acl.*--yes/);
+      assert.equal(text(await state.getData('/to/secret')), 'old');
+      await load(file, '/to', '--yes');
+      assert.equal(text(await state.getData('/to/secret')), 's');
+    });
+
+    it('closes such a node before it writes, even if the new ACL forbids that write', async () => {
+      const readOnly = [digestAclEntry(ANN.ZK_DIGEST, Perms.READ | Perms.ADMIN)];
+      await state.setAcl('/from/secret', readOnly);
+      await state.create('/to/secret', 'old');
+      const proxy = closing(await shared.zk.proxy());
+      await proxy.loseReply({ operation: 'setData', path: '/to/secret', thenRefuse: true });
+      const file = await save('/from');
+      const env = { ...ANN, ZK_CONNECT: address(proxy) };
+      await run(['import', '/to', '--replace-acl', '--timeout', '1s'], env, file);
+      const stranger = await connect();
+      assert.equal(text(await state.getData('/to/secret')), 's');
+      await assert.rejects(stranger.getData('/to/secret'), { name: 'NoAuthError' });
+      await load(file, '/to', '--replace-acl');
+      assert.deepEqual(await aclOf('/to/secret'), readOnly);
+    });
+
     it('closes a chroot that the import creates', async () => {
       const env = { ...ANN, ZK_CONNECT: `${address()}/new/root` };
       const file = await save('/from/secret');
