@@ -1,4 +1,4 @@
-// Prints the tables of docs/performance.md. Its progress goes to standard error.
+// Prints the tables of docs/internals/performance.md. Its progress goes to standard error.
 import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { ClusterState, Snowflake, StormClusterState } from '../../index.js';

@@ -1,6 +1,6 @@
-// Follows the manual's links and type-checks its examples. Then runs the README's example and each
-// how-to's program, in an empty folder that has only the tarball installed: against a real server,
-// and with nothing but Node. Last, it types the commands of the page for being on call.
+// Follows the manual's links, and type-checks its examples and those of earlier releases. Then runs
+// the programs of all those manuals, in an empty folder that has only the tarball installed. Last, it
+// types the commands of the page for being on call.
 import assert from 'node:assert/strict';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
@@ -9,8 +9,10 @@ import { startZooKeeper } from '../../testing/index.js';
 import { typeCheck } from '../support/commands.js';
 import { pack, Project, scratchFolder } from '../support/project.js';
 import { ensureInstalledServer } from '../support/system-packages.js';
+import { failOver, startServer } from './getting-started.js';
 import { checkLinks, codeBlocks, pagesUnder } from './pages.js';
-import { runProgram, startServer } from './run-program.js';
+import { unpackReleasedManuals } from './released-manuals.js';
+import { runProgram } from './run-program.js';
 import { runSessions } from './sessions.js';
 import { withSymptoms } from './symptoms.js';
 
@@ -21,28 +23,38 @@ declare const storm: import('zk-cluster-state').StormClusterState;
 declare const latch: import('zk-cluster-state').LeaderLatch;
 `;
 
-/** The index, and the pages that `check:package` runs, as that has Fastify, Jest and Vitest. */
+/** The index of the guides, and those that need Fastify, Jest or Vitest, which `check:package` has. */
 const NO_PROGRAM = ['README.md', 'fastify-service.md', 'testing-a-service.md'];
+const isGuide = (page: string): boolean =>
+  /\b(guides|how-to)\b/.test(page) && !NO_PROGRAM.includes(basename(page));
 
+const scratch = scratchFolder();
 const pages = ['README.md', 'CHANGELOG.md', ...pagesUnder('docs')];
+const releasedPages = unpackReleasedManuals(scratch).flatMap(pagesUnder);
 pages.forEach(checkLinks);
+
+/** A name for files and nodes, which differs for each page. */
+const nameOf = (page: string): string => page.replace(`${scratch}/`, '').replace(/\W+/g, '-');
 
 // Inside the checkout, where the package can be imported by its name.
 const folder = join('reports', 'examples');
 rmSync(folder, { recursive: true, force: true });
 mkdirSync(folder, { recursive: true });
 writeFileSync(join(folder, 'given.d.ts'), GIVEN);
-const examples = pages.flatMap((page) =>
-  codeBlocks(page, 'ts').map((code, index) => {
-    const file = `${basename(page, '.md')}-${index + 1}.mts`;
-    writeFileSync(join(folder, file), code);
-    return file;
-  }),
+const [examples = [], releasedExamples = []] = [pages, releasedPages].map((manual) =>
+  manual.flatMap((page) =>
+    codeBlocks(page, 'ts').map((code, index) => {
+      const file = `${nameOf(page)}-${index + 1}.mts`;
+      writeFileSync(join(folder, file), code);
+      return file;
+    }),
+  ),
 );
-typeCheck(['given.d.ts', ...examples], folder);
-console.log(`${examples.length} examples type-check.`);
+typeCheck(['given.d.ts', ...examples, ...releasedExamples], folder);
+console.log(
+  `${examples.length} examples type-check, and ${releasedExamples.length} of earlier releases.`,
+);
 
-const scratch = scratchFolder();
 const project = new Project(join(scratch, 'reader'));
 project.install(pack(scratch));
 
@@ -51,21 +63,31 @@ ensureInstalledServer();
 await using zk = await startZooKeeper();
 const port = String(await new Ports().take());
 const onlyNode = { PATH: project.folder, ZK_TEST_RUNTIME: 'embedded' };
-const [server = ''] = codeBlocks('docs/how-to/README.md', 'js');
-using _server = await startServer(project, server.replaceAll('2181', port), onlyNode);
-const howTos = pagesUnder('docs/how-to').filter((page) => !NO_PROGRAM.includes(basename(page)));
-for (const page of ['README.md', ...howTos]) {
-  const name = basename(page, '.md');
-  // The README's is run as plain JavaScript too, so that it can be pasted into a file.
-  const [code] = codeBlocks(page, page === 'README.md' ? 'ts' : 'js');
+using _server = await startServer(project, port);
+console.log(
+  `Getting started sent ${await failOver(project, port)} invoices, through three failovers.`,
+);
+
+/** Runs a page's first program against a real server, and at the same time with nothing but Node. */
+async function runPage(page: string): Promise<string> {
+  const name = nameOf(page);
+  const [code] = codeBlocks(page, 'js');
   assert.ok(code, `${page} has no program`);
-  const ownChroot = code.replaceAll('localhost:2181', `${zk.connectString}/${name}`);
+  const on = (server: string): string => code.replaceAll('localhost:2181', `${server}/${name}`);
   const [output] = await Promise.all([
-    runProgram(project, `${name}.mjs`, ownChroot),
-    runProgram(project, `${name}-only-node.mjs`, code.replaceAll('2181', port), onlyNode),
+    runProgram(project, `${name}.mjs`, on(zk.connectString)),
+    runProgram(project, `${name}-only-node.mjs`, on(`localhost:${port}`), onlyNode),
   ]);
-  console.log(`${page} ran, and printed:\n${output}`);
+  return output;
 }
 
-const typed = await withSymptoms((servers) => runSessions('docs/on-call.md', project, servers));
-console.log(`${typed} commands of docs/on-call.md print what it shows.`);
+for (const page of ['README.md', 'docs/testing.md', ...pages.filter(isGuide)]) {
+  console.log(`${page} ran, and printed:\n${await runPage(page)}`);
+}
+const releasedGuides = releasedPages.filter(isGuide);
+for (const page of releasedGuides) await runPage(page);
+console.log(`${releasedGuides.length} programs of earlier releases ran.`);
+
+const ON_CALL = 'docs/operating/on-call.md';
+const typed = await withSymptoms((servers) => runSessions(ON_CALL, project, servers));
+console.log(`${typed} commands of ${ON_CALL} print what it shows.`);

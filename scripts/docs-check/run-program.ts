@@ -47,22 +47,6 @@ export async function runProgram(
   return output;
 }
 
-/** Starts a program that runs until Ctrl-C, and resolves once it has printed its first line. */
-export async function startServer(
-  project: Project,
-  code: string,
-  env: NodeJS.ProcessEnv,
-): Promise<Disposable> {
-  const child = spawn(process.execPath, [project.write('server.mjs', code)], {
-    cwd: project.folder,
-    env,
-    stdio: ['ignore', 'pipe', 'inherit'],
-  });
-  await Promise.race([once(child.stdout, 'data'), once(child, 'close')]);
-  assert.equal(child.exitCode, null, 'server.mjs has ended');
-  return { [Symbol.dispose]: () => void child.kill('SIGINT') };
-}
-
 async function probe(greeting: string): Promise<void> {
   const port = /on port (\d+)/.exec(greeting)?.[1];
   if (port === undefined) return;

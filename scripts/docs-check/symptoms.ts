@@ -1,4 +1,4 @@
-// A bad night: one function for each symptom of docs/on-call.md, made with the real recipes.
+// A bad night: one function for each symptom of docs/operating/on-call.md, made with the real recipes.
 import { filter, firstValueFrom } from 'rxjs';
 import {
   ClusterState,

@@ -22,6 +22,7 @@ import { pack, Project, scratchFolder } from '../support/project.js';
 import { ensureInstalledServer } from '../support/system-packages.js';
 import {
   BUNDLES,
+  EXAMPLE,
   EXAMPLE_OUTPUT,
   LATE_LOADING,
   liveStormProgram,
@@ -32,7 +33,7 @@ import {
 import { checkDeployedService, checkFastifyService, writeFilesOf } from './services.js';
 
 const USERS_TOOLS = ['jest@30.5.2', 'vitest@4.1.12', 'webpack@5.114.5', '@opentelemetry/api@1'];
-const HOW_TO_PACKAGES = ['fastify@5', 'zod@4'];
+const GUIDES_PACKAGES = ['fastify@5', 'zod@4'];
 const ADDONS = ['zookeeper', 'koffi', 'kerberos'];
 
 const WEBPACK = `
@@ -78,12 +79,16 @@ await using server = await startZooKeeper();
 process.env.ZK_CONNECT = server.connectString;
 
 const app = new Project(join(scratch, 'app'));
-app.install('--ignore-scripts', tarball, ...USERS_TOOLS, ...HOW_TO_PACKAGES);
+app.install('--ignore-scripts', tarball, ...USERS_TOOLS, ...GUIDES_PACKAGES);
 const installed = (name: string): string => join(app.folder, 'node_modules', name);
 const entries = [
   app.write('import.mjs', program({ modules: 'import' })),
   app.write('require.cjs', program({ modules: 'require' })),
 ];
+
+await check("the README's example runs as it stands, with only Node", () =>
+  ranExample(app.bareNode(app.write('hello.mjs', EXAMPLE))),
+);
 
 await check('npm has no install script to run or to warn of', () => {
   const { scripts } = JSON.parse(
@@ -211,17 +216,17 @@ for (const pool of ['forks', 'threads']) {
   });
 }
 
-await check("the how-to's tests pass under Vitest and Jest, with only Node", () => {
-  writeFilesOf('docs/how-to/testing-a-service.md', app);
+await check("the manual's tests pass under Vitest and Jest, with only Node", () => {
+  writeFilesOf('docs/testing.md', app);
   app.bareNode(installed('vitest/vitest.mjs'), 'run', 'billing.test.mjs');
   app.bareNode(installed('jest/bin/jest.js'), '--runTestsByPath', 'billing.test.js');
 });
 
-await check("the how-to's Fastify service passes its tests, and starts during an outage", () =>
+await check("the guide's Fastify service passes its tests, and starts during an outage", () =>
   checkFastifyService(app, server),
 );
 
-await check("the how-to's deployed service starts during an outage", () =>
+await check("the guide's deployed service starts during an outage", () =>
   checkDeployedService(app, server),
 );
 
@@ -287,6 +292,7 @@ await check('it installs from git with no compiler, and runs', () => {
   const fromGit = new Project(join(scratch, 'git'));
   fromGit.install(`git+${pathToFileURL('.').href}`);
   assert.ok(existsSync(join(fromGit.folder, 'node_modules/zk-cluster-state/dist/chunks')));
+  ranExample(fromGit.bareNode(fromGit.write('hello.mjs', EXAMPLE)));
   ranExample(fromGit.node(fromGit.write('import.mjs', program({ modules: 'import' }))));
   ranExample(fromGit.node(fromGit.write('require.cjs', program({ modules: 'require' }))));
 });

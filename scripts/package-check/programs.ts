@@ -1,9 +1,11 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { codeBlocks } from '../docs-check/pages.js';
 
-const [, example = ''] = /^```ts\n(.*?)^```/ms.exec(readFileSync('README.md', 'utf8')) ?? [];
 const IMPORT = /^import (\{.*?\}) from ('.*?');$/gms;
-assert.match(example, /'localhost:2181'/, 'the README has no example to run');
+
+/** The README's example, which starts a server of its own. */
+export const [EXAMPLE = ''] = codeBlocks('README.md', 'js');
+assert.match(EXAMPLE, /server\.connectString/, 'the README has no example to run');
 
 /** What the README's example prints. */
 export const EXAMPLE_OUTPUT = /a unique id: \d+/;
@@ -132,7 +134,10 @@ interface Form {
 
 /** The README's example, against the server in `ZK_CONNECT`. */
 export function program({ modules, kit = false, test = false }: Form): string {
-  const readme = example.replace("'localhost:2181'", 'String(process.env.ZK_CONNECT)');
+  const readme = EXAMPLE.replace('server.connectString', 'String(process.env.ZK_CONNECT)').replace(
+    /^.*(startZooKeeper|server\.close).*\n/gm,
+    '',
+  );
   return inForm(readme + ERROR_NAME + CRON + (kit ? KIT : ''), { modules, test });
 }
 

@@ -1,4 +1,4 @@
-// Runs the services of the how-tos as their readers would, and starts them during an outage.
+// Runs the services of the guides as their readers would, and starts them during an outage.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -22,7 +22,7 @@ export function writeFilesOf(page: string, project: Project): void {
 }
 
 export async function checkFastifyService(project: Project, zk: TestZooKeeper): Promise<void> {
-  writeFilesOf('docs/how-to/fastify-service.md', project);
+  writeFilesOf('docs/guides/fastify-service.md', project);
   assert.match(project.bareNode('--test', '--test-reporter=tap', 'app.test.mjs'), /^# pass [1-9]/m);
   await using link = await zk.proxy();
   // The first run leaves the cache's file.
@@ -31,7 +31,7 @@ export async function checkFastifyService(project: Project, zk: TestZooKeeper): 
 }
 
 export async function checkDeployedService(project: Project, zk: TestZooKeeper): Promise<void> {
-  const [code = ''] = codeBlocks('docs/how-to/deploying.md', 'js');
+  const [code = ''] = codeBlocks('docs/guides/deploying.md', 'js');
   await using link = await zk.proxy();
   await startDuringOutage(project, project.write('service.mjs', code), link, /"holding":\["/);
 }

@@ -24,7 +24,7 @@ describe('the layout of lib/', () => {
 
   it('gives recipes at most eight private names, each with its reason in the manual', () => {
     const names = Object.keys(forRecipes);
-    const page = readFileSync('docs/architecture.md', 'utf8');
+    const page = readFileSync('docs/internals/architecture.md', 'utf8');
     assert.ok(names.length <= 8);
     assert.deepEqual(
       names.filter((name) => !page.includes(`| \`${name}\` `)),

@@ -3,7 +3,7 @@ import { compileFunction } from 'node:vm';
 import { type ClusterState, type Hold, iterate, NoNodeError } from '../../../index.js';
 import { codeBlocks } from '../../docs-check/pages.js';
 
-const PAGE = 'docs/how-to/own-lock.md';
+const PAGE = 'docs/guides/own-lock.md';
 
 type Acquire = (state: ClusterState, directory: string, signal?: AbortSignal) => Promise<Hold>;
 

@@ -57,7 +57,7 @@ const CASES = {
   'a renamed field is changed': [Renaming, { secs: 5, name: 'a' }, merging({ ms: 1 }), /ms: .* from others/],
   'a renamed field is given as stored': [Renaming, { secs: 5, name: 'a' }, () => ({ secs: 6, name: 'a' }), { secs: 6, name: 'a' }],
   'a migrated field is left alone': [z.union([Limits, Rate]), { rate: 5, name: 'a' }, merging({ name: 'b' }), { rate: 5, name: 'b' }],
-  'a migrated field is changed, as the how-to warns': [z.union([Limits, Rate]), { rate: 5, name: 'a' }, merging({ limits: { rate: 6 } }), { rate: 5, name: 'a', limits: { rate: 6 } }],
+  'a migrated field is changed, as the guide warns': [z.union([Limits, Rate]), { rate: 5, name: 'a' }, merging({ limits: { rate: 6 } }), { rate: 5, name: 'a', limits: { rate: 6 } }],
   'a changed value is trimmed to its default': [z.object({ a: z.string().trim().default('a') }), {}, merging({ a: ' a' }), { a: 'a' }],
   'the old shape would hide a change': [z.union([Rate, Limits]), { rate: 5, name: 'a' }, merging({ limits: { rate: 6 } }), { limits: { rate: 6 }, name: 'a' }],
   'only the old version is multiplied': [Versions, { v: 1, ttl: 5 }, merging({ ttl: 6000 }), { v: 2, ttl: 6000 }],

@@ -370,7 +370,10 @@ describe("Storm's operations", () => {
   });
 
   it("are exactly those in the manual's table", () => {
-    const manual = readFileSync(new URL('../../../docs/storm.md', import.meta.url), 'utf8');
+    const manual = readFileSync(
+      new URL('../../../docs/integrations/storm.md', import.meta.url),
+      'utf8',
+    );
     const rows = manual
       .split("## From Storm's names")[1]
       .split('\n## ')[0]
