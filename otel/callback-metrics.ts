@@ -1,4 +1,4 @@
-import type { Meter } from '@opentelemetry/api';
+import type { BatchObservableCallback, Meter } from '@opentelemetry/api';
 import type { RunKind } from '../index.js';
 import type { Listeners } from './channels.js';
 
@@ -9,7 +9,7 @@ interface Series {
 }
 
 /** Gauges of the callbacks that are running. Only a queue's or a schedule's path is a label. */
-export function callbackListeners(meter: Meter): Listeners {
+export function callbackListeners(meter: Meter, stopped: AbortSignal): Listeners {
   const count = meter.createObservableGauge('zk.running', {
     description: 'Callbacks that are running',
   });
@@ -18,16 +18,18 @@ export function callbackListeners(meter: Meter): Listeners {
     unit: 's',
   });
   const allSeries = new Map<string, Series>();
-  meter.addBatchObservableCallback(
-    (result) => {
-      const now = performance.now();
-      for (const { labels, starts } of allSeries.values()) {
-        const [oldest = now] = starts.values();
-        result.observe(count, starts.size, labels);
-        result.observe(longest, (now - oldest) / 1000, labels);
-      }
-    },
-    [count, longest],
+  const observe: BatchObservableCallback = (result) => {
+    const now = performance.now();
+    for (const { labels, starts } of allSeries.values()) {
+      const [oldest = now] = starts.values();
+      result.observe(count, starts.size, labels);
+      result.observe(longest, (now - oldest) / 1000, labels);
+    }
+  };
+  meter.addBatchObservableCallback(observe, [count, longest]);
+  // After `stop`, nothing would tell these gauges that a callback has ended.
+  stopped.addEventListener('abort', () =>
+    meter.removeBatchObservableCallback(observe, [count, longest]),
   );
   return {
     callback({ event, id, kind, path }) {

@@ -37,8 +37,7 @@ export interface InstrumentOptions {
  */
 export interface Instrumentation extends Disposable {
   /**
-   * Stops listening to the clients. A second call does nothing. The gauges stay registered with the
-   * meter.
+   * Stops listening to the clients, and updating the gauges. A second call does nothing.
    *
    * @throws Nothing.
    */
@@ -70,14 +69,16 @@ export function instrument(options: InstrumentOptions = {}): Instrumentation {
     'meterProvider',
     'tracerProvider',
   ]);
+  const stopping = new AbortController();
   const listeners = [
     metricListeners(meterProvider.getMeter(SCOPE)),
-    workListeners(meterProvider.getMeter(SCOPE)),
-    callbackListeners(meterProvider.getMeter(SCOPE)),
+    workListeners(meterProvider.getMeter(SCOPE), stopping.signal),
+    callbackListeners(meterProvider.getMeter(SCOPE), stopping.signal),
     spanListeners(tracerProvider.getTracer(SCOPE)),
   ].flatMap((each) => Object.entries(each) as [string, (message: unknown) => void][]);
   for (const [name, listener] of listeners) subscribe(`${SCOPE}:${name}`, listener);
   const stop = (): void => {
+    stopping.abort();
     for (const [name, listener] of listeners) unsubscribe(`${SCOPE}:${name}`, listener);
   };
   return { stop, [Symbol.dispose]: stop };

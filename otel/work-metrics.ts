@@ -1,4 +1,4 @@
-import type { Meter } from '@opentelemetry/api';
+import type { BatchObservableCallback, Meter } from '@opentelemetry/api';
 import type { QueueMessage } from '../index.js';
 import type { Listeners } from './channels.js';
 
@@ -7,7 +7,7 @@ const RUN_BUCKETS = [0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 60, 300, 1800, 7200
 const STATS_LIFE_MS = 60_000;
 
 /** Queues and schedules are few, and an alert must name one, so these have its path as a label. */
-export function workListeners(meter: Meter): Listeners {
+export function workListeners(meter: Meter, stopped: AbortSignal): Listeners {
   const runs = meter.createHistogram('zk.run.duration', {
     description: 'How long handlers and scheduled jobs ran',
     unit: 's',
@@ -25,17 +25,18 @@ export function workListeners(meter: Meter): Listeners {
     unit: 's',
   });
   const queues = new Map<string, { stats: QueueMessage; at: number }>();
-  meter.addBatchObservableCallback(
-    (result) => {
-      for (const [path, { stats, at }] of queues) {
-        if (performance.now() - at > STATS_LIFE_MS && queues.delete(path)) continue;
-        result.observe(oldest, stats.oldestWaitingMs / 1000, { path });
-        for (const state of ['waiting', 'delayed', 'held', 'dead'] as const) {
-          result.observe(depth, stats[state], { path, state });
-        }
+  const observe: BatchObservableCallback = (result) => {
+    for (const [path, { stats, at }] of queues) {
+      if (performance.now() - at > STATS_LIFE_MS && queues.delete(path)) continue;
+      result.observe(oldest, stats.oldestWaitingMs / 1000, { path });
+      for (const state of ['waiting', 'delayed', 'held', 'dead'] as const) {
+        result.observe(depth, stats[state], { path, state });
       }
-    },
-    [depth, oldest],
+    }
+  };
+  meter.addBatchObservableCallback(observe, [depth, oldest]);
+  stopped.addEventListener('abort', () =>
+    meter.removeBatchObservableCallback(observe, [depth, oldest]),
   );
   return {
     run: ({ kind, path, outcome, durationMs }) =>

@@ -1,4 +1,11 @@
-import { checkChoice, checkInteger, checkOptions, Closeable } from '../lib/support/index.js';
+import {
+  checkChoice,
+  checkFlag,
+  checkInteger,
+  checkOptions,
+  checkString,
+  Closeable,
+} from '../lib/support/index.js';
 import type { HostProcess, Remote } from './host-process.js';
 import type { ClientProxy, ProxyStats } from './host/client-proxy.js';
 import type { ArmedRule, LossRule } from './host/loss-rules.js';
@@ -174,6 +181,9 @@ export class FaultProxy extends Closeable {
   async #arm(rule: LossRule, effect: ArmedRule['effect']): Promise<void> {
     checkOptions(rule, ['operation', 'path', 'skip', 'thenRefuse']);
     if (rule.operation !== undefined) checkChoice('operation', rule.operation, OPERATIONS);
+    if (rule.path !== undefined) checkString('path', rule.path);
+    if (rule.skip !== undefined) checkInteger('skip', rule.skip, 0);
+    checkFlag('thenRefuse', rule.thenRefuse);
     await this.#remote.arm({ ...rule, effect });
   }
 }

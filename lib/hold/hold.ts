@@ -213,6 +213,11 @@ export class Hold extends Resource {
     return Object.defineProperty(details, 'signal', LAZY_SIGNAL) as Details & Fence;
   }
 
+  /** @internal Refuses further writes under this hold and its grants, although its node stays. */
+  revokeFence(): void {
+    this[FENCE_NODES].revoke();
+  }
+
   protected override shutDown(): Promise<void> {
     this.#wasHeldUntilReleased = this.isHeld;
     return this.#settings.keepsNode ? Promise.resolve() : this.node.release();

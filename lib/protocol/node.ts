@@ -49,8 +49,7 @@ export interface ZNode {
   /** The node's metadata. */
   readonly stat: Stat;
   /**
-   * Set by `getNode` if the node holds null, which other clients tell from empty data. `data` is
-   * then empty.
+   * Set if the node holds null, which other clients tell from empty data. `data` is then empty.
    */
   readonly hasNullData?: true;
 }

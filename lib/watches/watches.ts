@@ -18,7 +18,7 @@ const NODE: NodeReader<ZNode> = {
   kind: 'data',
   read: async ({ watches }, connection, path) => {
     const node = await watches.get(connection, path);
-    return node && { data: unpooled(node.data), stat: node.stat };
+    return node && { ...node, data: unpooled(node.data) };
   },
 };
 
@@ -58,7 +58,7 @@ export class Watches {
     return ofValues(
       this.#sharedNode(path).pipe(
         distinctUntilChanged(isSame),
-        map((node) => node && { data: copyBytes(node.data), stat: { ...node.stat } }),
+        map((node) => node && { ...node, data: copyBytes(node.data), stat: { ...node.stat } }),
       ),
     );
   }

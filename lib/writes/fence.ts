@@ -39,10 +39,14 @@ export interface FencedNode {
 /** The property by which a fence names its nodes. */
 export const FENCE_NODES = Symbol('fence');
 
+/** No node has this version, so a check of it always fails. */
+const NO_VERSION = -2;
+
 /** The nodes whose existence shows that a holder has no successor yet. */
 export class FenceNodes {
   readonly #client: WriteHost;
-  readonly #nodes: readonly FencedNode[];
+  /** Every write under this fence shares these, so that `revoke` also reaches one that has begun. */
+  readonly #checks: { readonly type: 'check'; readonly path: string; version: number }[];
 
   /**
    * A check cannot tell a node from a later node at the same path, so each node needs a unique name or
@@ -50,7 +54,19 @@ export class FenceNodes {
    */
   constructor(client: WriteHost, nodes: readonly FencedNode[]) {
     this.#client = client;
-    this.#nodes = nodes;
+    this.#checks = nodes.map(({ path, version = ANY_VERSION }) => ({
+      type: 'check',
+      path,
+      version,
+    }));
+  }
+
+  /**
+   * Has the server refuse every request under this fence that is sent from now on. It is for a holder
+   * whose successor is in the same client, and holds the same nodes.
+   */
+  revoke(): void {
+    for (const check of this.#checks) check.version = NO_VERSION;
   }
 
   /** Validates a fence, and returns the `check` steps that go in front of a fenced write. */
@@ -66,10 +82,6 @@ export class FenceNodes {
       throw new InvalidOptionError('fence must come from the ClusterState that writes');
     }
     requireWireDriver(client.settings, 'A fenced write');
-    return nodes.#nodes.map(({ path, version = ANY_VERSION }) => ({
-      type: 'check',
-      path,
-      version,
-    }));
+    return nodes.#checks;
   }
 }

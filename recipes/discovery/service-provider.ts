@@ -95,8 +95,7 @@ export class ServiceProvider extends Resource {
    *
    * @returns An instance, or `undefined` if none is eligible.
    * @throws {@link NoAuthError} if the login fails, or an ACL denies reading the service's
-   *   directory. If the first load failed, the next call tries again. After a later failure, open a
-   *   new provider.
+   *   directory. The next call tries again.
    * @throws {@link ClosedError} if the provider, its `ServiceDiscovery` or the client is closed.
    * @throws {@link InvalidOptionError} if an option is wrong.
    * @throws Whatever `filter` throws.
@@ -139,14 +138,15 @@ export class ServiceProvider extends Resource {
     this.#downUntil.set(id, performance.now() + this.#downMs);
   }
 
-  /** A load that fails, as on a wrong password, makes `get` throw. The next `get` loads again. */
+  /**
+   * A load that fails, as on a wrong password, makes `get` throw. The next `get` loads again, and so
+   * does the first after the cache's watch has failed.
+   */
   #load(): Promise<CollectionCache<ServiceInstance>> {
     if (!this.#loading) {
+      const forget = (): void => void (this.#loading = undefined);
       this.#loading = this.#openCache();
-      this.#loading.then(
-        (cache) => (this.#cache = cache),
-        () => (this.#loading = undefined),
-      );
+      this.#loading.then((cache) => (this.#cache = cache).lifetime.onEnd(forget), forget);
     }
     return this.#loading;
   }

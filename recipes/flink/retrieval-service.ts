@@ -1,4 +1,12 @@
-import { distinctUntilChanged, map, type Observable, skipWhile, takeUntil } from 'rxjs';
+import {
+  catchError,
+  distinctUntilChanged,
+  map,
+  type Observable,
+  of,
+  skipWhile,
+  takeUntil,
+} from 'rxjs';
 import type { ClusterState } from '../../lib/index.js';
 import {
   checkFlag,
@@ -98,12 +106,18 @@ export class DefaultLeaderRetrievalService extends Resource implements LeaderRet
     this.lifetime.throwIfOver();
     const listener = (this.#listener = listenerCallbacks(target, this.report));
     this.#observe(listener.report)
-      .pipe(skipWhile((leader) => !leader))
-      .subscribe({
-        next: (leader) =>
-          listener.call((each) => each.notifyLeaderAddress(leader?.address, leader?.sessionId)),
-        error: listener.report,
-      });
+      .pipe(
+        // A listener that will hear of no more changes must not go on trusting the last leader.
+        catchError((error: unknown) => {
+          listener.report(error);
+          return of(undefined);
+        }),
+        distinctUntilChanged(),
+        skipWhile((leader) => !leader),
+      )
+      .subscribe((leader) =>
+        listener.call((each) => each.notifyLeaderAddress(leader?.address, leader?.sessionId)),
+      );
   }
 
   /**

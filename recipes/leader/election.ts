@@ -86,6 +86,8 @@ export class Election extends Resource {
     this.#mayLead = (nodes as string[])
       .map((node) => checkNonEmpty('Each of nodes', node).trim())
       .includes(self.trim());
+    // Once it follows, the latch's streams complete the messages, after the last change of role.
+    this.lifetime.onEnd(() => this.#isFollowing || this.#messages.complete());
   }
 
   /**
@@ -109,7 +111,7 @@ export class Election extends Resource {
    * Emits this process's role and the leader's name once the election has started, and then a
    * message whenever either changes. A late subscriber first gets the current role and leader.
    *
-   * It completes when the election is closed or, after {@link start}, when its client is. It fails
+   * It completes when the election or its client is closed. It fails
    * with {@link NoAuthError} if an ACL denies reading the election's directory.
    */
   get messages$(): Observable<RoleMessage> {

@@ -51,6 +51,8 @@ export class Machine extends Resource {
   readonly instance: Required<Instance>;
   /** The layout of the namespace's Snowflake ids. */
   readonly layout: SnowflakeLayout;
+  /** @internal Whether the slot is known to be held with an infinite `safeGuardMs`. */
+  isHeldForever: boolean;
   readonly #search: SlotSearch;
   readonly #incarnation: string;
   readonly #stamper: Stamper;
@@ -77,6 +79,7 @@ export class Machine extends Resource {
     this.layout = layout;
     Object.freeze(layout);
     this.#search = search;
+    this.isHeldForever = slot.forever;
     this.#incarnation = slot.incarnation;
     this.#stamper = new Stamper(layout, id, floor);
     this.#stamper.reservedUntil = slot.reservedUntil;
@@ -197,6 +200,7 @@ export class Machine extends Resource {
       // covers every id that was generated.
       await watermark.save(this.id, slot?.reservedUntil);
       this.#stamper.reservedUntil = Math.max(this.reservedUntil, slot?.reservedUntil ?? 0);
+      this.isHeldForever ||= slot?.forever === true;
       this.#renewalFailure = undefined;
     } catch (error) {
       throw (this.#renewalFailure = asError(error));

@@ -89,7 +89,8 @@ export class ComponentErrors extends Subtree {
       sequential: true,
       protected: true,
     });
-    await abortable(this.#trimAfter(errors, baseName(path)), signal);
+    // The report is stored, so an abort only ends the wait for the trim.
+    await abortable(this.#trimAfter(errors, baseName(path)), signal).catch(() => {});
   }
 
   /**

@@ -37,7 +37,7 @@ async function withPrometheus() {
       .split('\n')
       .filter((line) => line.startsWith(`${name}{`) && line.includes(label))
       .reduce((total, line) => total + Number(line.split(' ').at(-1)), 0);
-  return { page, sum };
+  return { page, sum, stop };
 }
 
 describe('OpenTelemetry', () => {
@@ -50,6 +50,12 @@ describe('OpenTelemetry', () => {
     });
     assert.deepEqual([await sum('zk_running'), await sum('zk_running_longest')], [0, 0]);
     assert.doesNotMatch(await page(), /private/);
+  });
+
+  it('lets no gauge go on growing after stop', async () => {
+    const { sum, stop } = await withPrometheus();
+    await new Mutex(await connect(), '/lock').run(stop);
+    assert.equal(await sum('zk_running_longest'), 0);
   });
 
   it('gives Prometheus calls, retries, holders and lapses, and no path', async () => {

@@ -6,6 +6,7 @@ import {
   InvalidOptionError,
   InvalidPathError,
   NodeExistsError,
+  Perms,
   ServiceDiscovery,
   ValidationError,
 } from 'zk-cluster-state';
@@ -248,6 +249,20 @@ describe('ServiceDiscovery', () => {
     assert.equal(ids([await provider.get(), await provider.get()]), 'b,b');
     wanted = 82;
     assert.equal(await provider.get(), undefined);
+  });
+
+  it('has a provider that recovers once its service is readable again', async () => {
+    const open = (perms) => [{ scheme: 'world', id: 'anyone', perms }];
+    await register('a');
+    await using provider = discovery.provider('api');
+    const errors = record(provider.errors$, ({ name }) => name);
+    assert.equal((await provider.get()).id, 'a');
+    await state.setAcl('/services/api', open(Perms.ALL & ~Perms.READ));
+    await proxy.cut();
+    await errors.shows('NoAuthError');
+    await assert.rejects(provider.get(), { name: 'NoAuthError' });
+    await state.setAcl('/services/api', open(Perms.ALL));
+    assert.equal((await provider.get()).id, 'a');
   });
 
   it('gives the instance that failed longest ago when all have failed', async () => {

@@ -17,6 +17,12 @@ describe("the testing kit's proxy", () => {
   const counted = async () =>
     Object.fromEntries(Object.entries((await proxy.stats()).requests).filter(([, n]) => n > 0));
 
+  it('refuses a rule that could never match', async () => {
+    for (const rule of [{ skip: -1 }, { skip: 0.5 }, { path: /a/ }, { thenRefuse: 'yes' }]) {
+      await assert.rejects(proxy.loseReply(rule), { name: 'InvalidOptionError' });
+    }
+  });
+
   it('counts requests by kind, and bytes', async () => {
     const before = await proxy.stats();
     await client.send(raw.exists(path));

@@ -165,7 +165,7 @@ export class MachineIdDistributor extends Resource {
       await abortable(Promise.allSettled([this.#claims.get(key)]), signal);
     if (this.#machines.get(key)?.lifetime.isOver === false) {
       await nodes.agreeOn(layout, signal);
-      return this.guard(namespace, who, { safeGuardMs });
+      return abortable(this.guard(namespace, who, { safeGuardMs }), signal);
     }
     const search = new SlotSearch(nodes, who, layout, safeGuardMs, this.#localState, this.report);
     const taking = afterFirstSession(nodes.state, [signal, this.lifetime], () =>

@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { BehaviorSubject, map, type Observable, type SchedulerLike } from 'rxjs';
+import { BehaviorSubject, map, type Observable, type SchedulerLike, takeUntil } from 'rxjs';
 import { InvalidOptionError } from '../../../lib/index.js';
 import {
   asError,
@@ -152,11 +152,11 @@ export class DefaultMachineIdGuarder extends Resource {
 
   /**
    * Emits the states of all registered instances: now, after each attempt to renew an id, and after
-   * each `register` or `unregister`. It completes when this guarder's `close` is called, and never
+   * each `register` or `unregister`. It completes when the guarder or its client is closed, and never
    * fails.
    */
   get guardianStates$(): Observable<GuardianState[]> {
-    return ofValues(this.#states.pipe(map(deepCopy)));
+    return ofValues(this.#states.pipe(map(deepCopy), takeUntil(this.#distributor.lifetime.ended$)));
   }
 
   /**
@@ -172,7 +172,7 @@ export class DefaultMachineIdGuarder extends Resource {
 
   /**
    * Adds an instance to those whose ids are renewed, and starts its {@link MachineIdLease}. Call it
-   * only after `distribute` has succeeded: it does not check that the instance has an id.
+   * after `distribute` has succeeded: the lease of an instance without an id is not valid.
    *
    * @param distributedAt When `distribute` was called, by the guarder's clock and in milliseconds
    * since 1970. The lease counts from then. By default, now.
@@ -197,13 +197,16 @@ export class DefaultMachineIdGuarder extends Resource {
       };
       this.#registered.set(key, entry);
     }
-    const { safeGuardMs } = this.#options;
-    const ageMs = this.#clock.now() - distributedAt;
-    const reservedMs = (machine?.reservedUntil ?? Infinity) - wallTime() + ageMs;
-    // The distributor may have been asked for a shorter reservation than this guarder makes.
-    const isShort = safeGuardMs < Infinity && reservedMs < leaseLengthMs(safeGuardMs);
-    const lengthMs = isShort ? reservedMs : safeGuardMs;
-    entry.lease.renew(lengthMs, distributedAt, performance.now() - ageMs, machine?.lifetime);
+    if (machine) {
+      const { safeGuardMs } = this.#options;
+      const ageMs = this.#clock.now() - distributedAt;
+      const reservedMs = machine.isHeldForever
+        ? Infinity
+        : machine.reservedUntil - wallTime() + ageMs;
+      // The distributor may have been asked for a shorter reservation than this guarder makes.
+      const lengthMs = reservedMs < leaseLengthMs(safeGuardMs) ? reservedMs : safeGuardMs;
+      entry.lease.renew(lengthMs, distributedAt, performance.now() - ageMs, machine.lifetime);
+    }
     this.#publish();
   }
 

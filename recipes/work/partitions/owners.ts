@@ -8,6 +8,7 @@ import {
   mapInBulk,
   normalizePath,
   parentPath,
+  REVOKE,
   type WaitOptions,
 } from '../../../lib/support/index.js';
 import { checkState } from '../../support/client.js';
@@ -20,7 +21,8 @@ import { decodePlan, locksPath, planPath } from './plan.js';
  *
  * @param path The path that the partitioner was given.
  * @returns A map from each partition, in order, to its owner's id, or to `undefined` if it has no
- *   owner. The result itself is `undefined` if there is no partitioner at the path.
+ *   owner. The id is `''` while the owner is being asked to resign.
+ *   The result itself is `undefined` if there is no partitioner at the path.
  * @throws {@link InvalidDataError} if the stored partitions are damaged, or have a later format.
  * @throws The errors of any read: see {@link ClusterState}.
  * @category Partitions and jobs
@@ -39,7 +41,7 @@ export async function readPartitionOwners(
     const lock = childPath(locksPath(path), encodeName(partition));
     for (const name of inArrivalOrder(await state.getChildren(lock, options))) {
       const id = await state.getData(childPath(lock, name), options);
-      if (id) return [partition, id.toString()];
+      if (id) return [partition, id.equals(REVOKE) ? '' : id.toString()];
     }
     return [partition, undefined];
   };
@@ -60,8 +62,10 @@ export function watchOwners(
       const partition = decodeName(baseName(parentPath(nodePath)));
       if (partition === undefined) return;
       const queue = queues.get(partition) ?? new Map<string, string>();
-      if (data) queue.set(baseName(nodePath), data.toString());
-      else queue.delete(baseName(nodePath));
+      const name = baseName(nodePath);
+      // A request to resign takes the place of the member's id.
+      if (data) queue.set(name, data.equals(REVOKE) ? (queue.get(name) ?? '') : data.toString());
+      else queue.delete(name);
       if (queue.size > 0) queues.set(partition, queue);
       else queues.delete(partition);
     };

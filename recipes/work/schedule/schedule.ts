@@ -125,9 +125,8 @@ export const SCHEDULE_OPTIONS = [
 /**
  * One attempt at one due time, as a schedule's job is given it.
  *
- * Pass the whole object as the `fence` of a write. The server then refuses the write once this
- * process has lost the schedule's lock. The fence does not tell one attempt from the next on the
- * same process, so a job that has timed out or was skipped must heed its signal.
+ * Pass the whole object as the `fence` of a write. The server then refuses the write once a later
+ * attempt has started, on this process or another.
  *
  * @category Schedules
  */
@@ -185,6 +184,7 @@ export class Schedule extends Resource {
    * calls of `skip`, `pause` and `resume` the ledger had counted when the attempt began.
    */
   #running: { run: Current; attemptTerm: Lifetime; commandCount: number } | undefined;
+  #lastAttempt: Hold | undefined;
   /** Set when a trigger or a command has come since the runner last read the ledger. */
   #hasRequests = false;
   #isRunner = false;
@@ -467,7 +467,10 @@ export class Schedule extends Resource {
           await this.#changed.waitAtMost(sleepMs, runnerHold.term);
         continue;
       }
-      const hold = runnerHold.forOneRun(this);
+      // The last attempt's job may still be running, after a timeout or a skip. Both attempts are
+      // under one lock node, so that node cannot fence the one from the other.
+      this.#lastAttempt?.revokeFence();
+      const hold = (this.#lastAttempt = runnerHold.forOneRun(this));
       this.#running = { run: current, attemptTerm: hold.term, commandCount: commands };
       this.#abortIfSkipped();
       return {

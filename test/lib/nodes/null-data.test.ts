@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { firstValueFrom } from 'rxjs';
 import { NULL_DATA } from 'zk-cluster-state';
 import { connect, needsWireDriver, shared } from '../../support/context.js';
 import { int, openRaw, raw, sized } from '../../support/raw-client.js';
@@ -17,6 +18,7 @@ describe('null data', () => {
     await peer.send(raw.request(5, sized(`${shared.chroot}/null`), int(-1), int(-1)));
     const [nulled, empty] = await Promise.all([state.getNode('/null'), state.getNode('/empty')]);
     assert.deepEqual([nulled.data, nulled.hasNullData], [Buffer.alloc(0), true]);
+    assert.deepEqual(await firstValueFrom(state.watchNode('/null')), nulled);
     assert.deepEqual(Object.keys(empty), ['data', 'stat']);
     await state.setData('/null', nulled.data);
     assert.equal(await storedLength('/null'), 0);

@@ -5,6 +5,7 @@ import {
   DefaultLeaderElectionService,
   DefaultLeaderRetrievalService,
   InvalidOptionError,
+  Perms,
   StandaloneLeaderElectionService,
   StandaloneLeaderRetrievalService,
 } from 'zk-cluster-state';
@@ -356,5 +357,20 @@ describe("Flink's leader services", () => {
     void retrieval.start(heard);
     assert.deepEqual(heard.log, [['a:1', ZERO]]);
     assert.deepEqual(record(retrieval.leader$).values, [{ address: 'a:1', sessionId: ZERO }]);
+  });
+});
+
+describe('a retrieval service whose watch has failed', () => {
+  it('tells its listener that no leader is known', async () => {
+    const { state, proxy } = await connectViaProxy();
+    const leader = await connect();
+    await (await contend(leader)).confirm('a:1');
+    const options = { tolerateSuspendedConnections: true };
+    const heard = listener();
+    await closing(new DefaultLeaderRetrievalService(state, '/job', options)).start(heard);
+    await until(() => heard.log.length === 1);
+    await leader.setAcl(INFO, [{ scheme: 'world', id: 'anyone', perms: Perms.ADMIN }]);
+    await proxy.cut();
+    await untilEqual(() => heard.log.slice(1), ['NoAuthError', [undefined, undefined]]);
   });
 });

@@ -19,6 +19,13 @@ async function join(self, nodes?, state?) {
 }
 
 describe('Election', () => {
+  it('completes its messages if the client is closed before it has started', async () => {
+    const state = await connect();
+    const messages = record(new Election(state, '/roles', { self: 'a' }).messages$);
+    await state.close();
+    assert.equal(messages.completed, true);
+  });
+
   it('tells each its role and the leader, once each, after the status has changed', async () => {
     const nodes = ['a', ' b '];
     const observer = await join('observer', nodes);

@@ -120,6 +120,24 @@ describe('DefaultMachineIdGuarder', () => {
     assert.deepEqual([await status(), lease.isValid], ['free', false]);
   });
 
+  it('gives no lease beyond what was distributed, even under an infinite guard', async () => {
+    const forever = new DefaultMachineIdGuarder(distributor, { safeGuardMs: Infinity, scheduler });
+    const isValid = () => [a, b].map((instance) => forever.getLease('ids', instance).isValid);
+    forever.register('ids', a);
+    forever.register('ids', b);
+    assert.deepEqual(isValid(), [true, false]);
+    await distributor.distribute('ids', 4, b, { safeGuardMs: Infinity });
+    forever.register('ids', b);
+    advanceTo(300_000);
+    assert.deepEqual(isValid(), [false, true]);
+  });
+
+  it('completes its states when the client is closed', async () => {
+    const states = record(guarder.guardianStates$);
+    await state.close();
+    assert.equal(states.completed, true);
+  });
+
   it('has the everlasting lease under an infinite guard, and refuses a schedule that would lapse', () => {
     const forever = new DefaultMachineIdGuarder(distributor, { safeGuardMs: Infinity });
     forever.register('ids', a);

@@ -1,12 +1,23 @@
 import assert from 'node:assert/strict';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { digestAclEntry, Perms } from 'zk-cluster-state';
-import { connect, connectViaProxy, DRIVER } from '../../support/context.js';
+import { afterTest, connect, connectViaProxy, DRIVER } from '../../support/context.js';
 import { openStorm } from '../../support/recipes.js';
 import { range } from '../../support/waiting.js';
 
 const as = (user) => ({ auth: [{ scheme: 'digest', credentials: `${user}:pw` }] });
 
 describe('errors.report', () => {
+  it('succeeds if it is aborted after the error is stored', async () => {
+    const storm = await openStorm();
+    const stop = new AbortController();
+    const abortOnceStored = ({ operation }) => operation === 'create' && stop.abort();
+    subscribe('zk-cluster-state:operation', abortOnceStored);
+    afterTest(() => unsubscribe('zk-cluster-state:operation', abortOnceStored));
+    await storm.errors.report('t', 'c', { error: 'e' }, { signal: stop.signal });
+    assert.deepEqual([stop.signal.aborted, (await storm.errors.list('t', 'c')).length], [true, 1]);
+  });
+
   it('costs about one delete, however many clients report at once', async () => {
     const { state, proxy } = await connectViaProxy();
     const clients = [await openStorm(state), await openStorm(await connect({}, proxy))];

@@ -13,6 +13,7 @@ import {
   partitionFor,
   PartitionMismatchError,
   readPartitionOwners,
+  requestResignation,
 } from 'zk-cluster-state';
 import { as, closing, connect, connectViaProxy, DRIVER, T } from '../../support/context.js';
 import { frontTicket, openStorm } from '../../support/recipes.js';
@@ -36,6 +37,25 @@ describe('Partitioner', () => {
   afterEach(() => assert.deepEqual(overlaps, []));
 
   const wireOnly = (test) => DRIVER === 'wire' || test.skip();
+
+  it('never shows a request to resign as an owner', async () => {
+    const state = await connect();
+    const member = closing(new Partitioner(state, '/asked', { partitions: 1, id: 'a' }));
+    const owners = record(member.owners$, (all) => all.get('0'));
+    let signal, finish;
+    member.whileOwner((ownership) => {
+      signal ??= ownership.signal;
+      return finish ? undefined : new Promise((resolve) => (finish = resolve));
+    });
+    await member.start();
+    await Promise.all([owners.shows('a'), until(() => finish)]);
+    const resigning = requestResignation(state, '/asked/locks/0');
+    await until(() => signal.aborted);
+    assert.equal((await readPartitionOwners(state, '/asked')).get('0'), '');
+    finish();
+    await resigning;
+    assert.deepEqual([...new Set(owners.values)].filter(Boolean), ['a']);
+  });
 
   /** Every run is checked against the earlier ones of its partition. */
   function member(state, id, options = {}) {

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import {
+  FencedError,
   InvalidDataError,
   InvalidOptionError,
   NoNodeError,
@@ -236,6 +237,30 @@ const nothing = () => {};
       [1, 1],
     );
   });
+
+  for (const cause of ['has timed out', 'was skipped']) {
+    it(`refuses the fenced writes of a run that ${cause}, once the next has started`, async () => {
+      const runs = [];
+      let stale, wake;
+      const job = async (run) => {
+        if (runs.push(run) > 1) return state.setData('/result', 'new', { fence: run });
+        const woken = new Promise((resolve) => (wake = resolve));
+        stale = state.update('/result', () => woken.then(() => 'old'), { fence: run });
+        await stale;
+      };
+      const limit = cause === 'has timed out' ? { timeoutMs: 200, backoff: { minMs: 0 } } : {};
+      const schedule = await start({ ...NEVER, ...limit }, job);
+      record(schedule.errors$);
+      await schedule.trigger();
+      await until(() => wake);
+      if (cause === 'was skipped') await schedule.skip().then(() => schedule.trigger());
+      await until(async () => (await history())[0]?.outcome === 'completed');
+      wake();
+      await assert.rejects(stale, FencedError);
+      await assert.rejects(state.setData('/result', 'old', { fence: runs[0] }), FencedError);
+      assert.equal(String(await state.getData('/result')), 'new');
+    });
+  }
 
   it('skips a run that hangs, from another process, and goes on', async () => {
     const runs = [];
