@@ -1,5 +1,5 @@
 // All that recipes may use of the client beyond its public API. There are at most eight names, and
-// docs/architecture.md gives the reason for each.
+// docs/internals/architecture.md gives the reason for each.
 
 export { extendedWrites, ownedBy, watchTreeChanges } from './cluster-state.js';
 export { HeldNode } from './hold/held-node.js';

@@ -191,9 +191,13 @@ export class Run<T> extends Lifetime implements Drainable {
       this.#conclude({ type: 'cut-short', error: failure ? failure.error : this.#whyCutShort() });
   }
 
-  /** Whether the callback threw only because its signal had aborted, which is no failure of its own. */
+  /**
+   * Whether the callback threw only because its signal had aborted, or because `close` had stopped
+   * waiting for it. Neither is a failure of its own.
+   */
   #isAbort(error: unknown): boolean {
     const { isOver, reason } = this.term;
+    if (error instanceof ClosedError && this.owner.lifetime.isOver) return true;
     return isOver && (error === reason || (error as Error | undefined)?.name === 'AbortError');
   }
 
@@ -259,7 +263,8 @@ export class Run<T> extends Lifetime implements Drainable {
     if (isLeftBehind && drainMs > 0) {
       const message =
         `${this.#description} was still running after its ${drainMs} ms to drain, and may now ` +
-        'overlap its successor. If it awaits a close() that waits for it, write `void x.close()`';
+        'overlap its successor. Pass its signal to all that it waits for, also to fenced writes. ' +
+        'If it awaits a close() that waits for it, write `void x.close()`';
       this.owner.report(new DrainTimeoutError(message, { path }));
     }
     if (this.#timeout) this.#conclude({ type: 'timed-out', error: this.#timeout });

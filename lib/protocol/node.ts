@@ -111,7 +111,8 @@ export const MAX_INT32 = 2 ** 31 - 1;
 export function toBytes(data: Data, path?: string): Buffer {
   if (data === NULL_DATA) return NULL_DATA;
   if (typeof data === 'string' || types.isUint8Array(data)) return Buffer.from(data);
-  const kind = data === null ? 'null' : typeof data;
+  const kind =
+    data === null ? "null: pass '' for no data, or NULL_DATA to store null" : typeof data;
   throw new InvalidOptionError(`Data must be a string or bytes, not ${kind}`, { path });
 }
 

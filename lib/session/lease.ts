@@ -6,7 +6,7 @@ import type { Cancellation } from '../support/lifetime.js';
 import { Notifier } from '../support/waiting.js';
 
 /**
- * Each of these constants is a share of the session timeout. docs/leadership.md derives them. See
+ * Each of these constants is a share of the session timeout. docs/internals/proofs.md derives them. See
  * `Lease` for what a lease is.
  */
 export const HEARTBEAT_SHARE = 1 / 6;

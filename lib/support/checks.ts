@@ -56,7 +56,8 @@ export function checkOptions<T extends object, const Known extends readonly (key
   options: T,
   known: Known & ListsAll<T, Known[number]>,
 ): T {
-  if (typeof options !== 'object' || options === null || options instanceof AbortSignal) {
+  const isObject = typeof options === 'object' && options !== null;
+  if (!isObject || options instanceof AbortSignal || ArrayBuffer.isView(options)) {
     refuse('Options', `an object with any of ${known.join(', ')}`, options);
   }
   for (const key in options) {

@@ -57,7 +57,8 @@ export async function readyOrClosed<
 
 /**
  * Settles as `starting` does, but a `ClosedError` is no unhandled rejection. A service may start things
- * without awaiting them, and be shut down before any server has answered.
+ * without awaiting them, and be shut down before any server has answered. A task may resign while
+ * its latch is closing.
  */
 export function quietOnClose<T>(starting: Promise<T>): Promise<T> {
   const result: Promise<T> = starting.catch((error: unknown) => {

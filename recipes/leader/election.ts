@@ -1,4 +1,13 @@
-import { combineLatest, defer, type Observable, queueScheduler, startWith, Subject } from 'rxjs';
+import {
+  combineLatest,
+  defer,
+  filter,
+  type Observable,
+  queueScheduler,
+  startWith,
+  Subject,
+  takeUntil,
+} from 'rxjs';
 import type { ClusterState } from '../../lib/index.js';
 import {
   checkNonEmpty,
@@ -86,8 +95,6 @@ export class Election extends Resource {
     this.#mayLead = (nodes as string[])
       .map((node) => checkNonEmpty('Each of nodes', node).trim())
       .includes(self.trim());
-    // Once it follows, the latch's streams complete the messages, after the last change of role.
-    this.lifetime.onEnd(() => this.#isFollowing || this.#messages.complete());
   }
 
   /**
@@ -122,6 +129,8 @@ export class Election extends Resource {
       void this.isLeader;
       return this.#messages.pipe(
         startWith(...(this.#announced ? changes(undefined, this.#announced) : [])),
+        // Once it follows the latch, the messages end with that, after the last change of role.
+        takeUntil(this.lifetime.ended$.pipe(filter(() => !this.#isFollowing))),
       );
     });
   }

@@ -19,6 +19,7 @@ import {
   normalizePath,
   Notifier,
   ofValues,
+  quietOnClose,
   refuseOptions,
   Resource,
   sleep,
@@ -235,12 +236,17 @@ export class LeaderLatch extends Resource {
    *
    * @returns Resolves when the latch has rejoined, which waits out any outage. Before
    *   {@link start}, it resolves at once.
-   * @throws {@link ClosedError} if the latch or its client is closed first.
+   * @throws {@link ClosedError} if the latch or its client is closed first. If you do not await
+   *   the call, that is not an unhandled rejection.
    * @throws {@link NoAuthError} if an ACL denies deleting the latch's node.
    * @throws {@link InvalidOptionError} if an option is wrong.
    * @throws The signal's reason, if it aborts first. The latch still resigns and rejoins.
    */
-  async resign(options: ResignOptions = {}): Promise<void> {
+  resign(options: ResignOptions = {}): Promise<void> {
+    return quietOnClose(this.#resign(options));
+  }
+
+  async #resign(options: ResignOptions): Promise<void> {
     const { signal, rejoinAfterMs = 0 } = checkOptions(options, ['rejoinAfterMs', 'signal']);
     this.#rejoinAt = performance.now() + checkInteger('rejoinAfterMs', rejoinAfterMs, 0);
     this.lifetime.throwIfOver();

@@ -9,7 +9,7 @@ import { afterLostReplies } from '../support/outages.js';
 
 /**
  * The version of the stored format. It covers the escaping of names, the `@` subtrees and their
- * records. See docs/storm.md.
+ * records. See docs/internals/stored-formats.md.
  */
 const FORMAT = '1';
 

@@ -19,7 +19,7 @@ export interface WaitQueue {
   /**
    * How many of the nearest missing parents are created as containers. By default none, because some
    * servers lose a child from the listing of a directory that was removed and created again. Two nodes
-   * would then each seem to be at the front of the queue. See docs/compatibility.md.
+   * would then each seem to be at the front of the queue. See docs/operating/compatibility.md.
    */
   readonly containerParents?: number;
   /**

@@ -63,6 +63,13 @@ describe('the command, given a slip', () => {
     assert.equal(text(await state.getData('/n')), '');
   });
 
+  it('refuses to replace a JSON string with text that lacks its quotes', async () => {
+    await state.setData('/mode', '"busy"');
+    await refused(cli('set', '/mode', 'idle'), 1, /JSON string.*quotes.*--force/);
+    await cli('set', '/mode', '"idle"');
+    assert.equal(text(await state.getData('/mode')), '"idle"');
+  });
+
   it('fails where it would do nothing, or something else than was meant', async () => {
     await state.create('/owned', '', { mode: 'ephemeral' });
     await new Semaphore(state, '/permits', { permits: 1 }).acquire();

@@ -179,6 +179,11 @@ describe('bad input', () => {
     assert.deepEqual(await proxy.stats(), before);
   });
 
+  it('is named as such when bytes take the place of options', async () => {
+    const state = await connect();
+    await assert.rejects(state.mkdirs('/a', Buffer.from('data')), /Options must be an object/);
+  });
+
   it('costs a leader that writes 1,100,000 bytes no retry, connection or term', async () => {
     const { state, proxy } = await connectViaProxy();
     const latch = closing(new LeaderLatch(state, '/leader'));

@@ -18,7 +18,7 @@ import {
   SessionLostError,
 } from 'zk-cluster-state';
 import { loadOwnLock } from '../../dist/scripts/harness/workloads/own-lock.js';
-import { afterTest, connectViaProxy, DRIVER, T } from '../support/context.js';
+import { afterTest, connectViaProxy, DRIVER, T, takeWarnings } from '../support/context.js';
 import { frontTicket, openStorm } from '../support/recipes.js';
 import { shortenTimers } from '../support/timers.js';
 import {
@@ -246,6 +246,21 @@ for (const kind of KINDS) {
       });
     }
 
+    it('says nothing more of a callback that is left behind, and then meets the closed client', async () => {
+      let hasFailed;
+      const writeLate = () => state.setData('/late', '').finally(() => (hasFailed = true));
+      await begin({
+        inside: () =>
+          whenAborted(work.held.signal)
+            .then(() => closing)
+            .then(writeLate),
+      });
+      const closing = Promise.resolve().then(() => state.close({ drainMs: 0 }));
+      await until(() => hasFailed);
+      await quiesce(theirs.state);
+      assert.deepEqual([errors, takeWarnings()], [[], []]);
+    });
+
     it('completes when its callback closes the client without waiting', async () => {
       await begin({ inside: () => void state.close() });
       await addRival();
@@ -300,7 +315,8 @@ for (const kind of KINDS) {
         await requestResignation(theirs.state, askAt, { timeoutMs: 10_000 });
         await assert.rejects(state.setData('/checkpoint', '', { fence: work.held }), FencedError);
         await untilEqual(() => errors.map(({ code }) => code), ['DRAIN_TIMEOUT']);
-        assert.equal(work.calls, 1);
+        // A schedule rejoins, and may repeat a run that has outlasted its drain.
+        if (kind.name !== 'schedule') assert.equal(work.calls, 1);
       });
     }
 

@@ -10,7 +10,7 @@ import {
   Perms,
   SessionLostError,
 } from 'zk-cluster-state';
-import { closing, connect, connectViaProxy, DRIVER, T } from '../../support/context.js';
+import { afterTest, closing, connect, connectViaProxy, DRIVER, T } from '../../support/context.js';
 import { frontTicket, joinLatch } from '../../support/recipes.js';
 import {
   aborted,
@@ -30,6 +30,24 @@ describe('LeaderLatch', () => {
   beforeEach(async () => {
     ({ state, proxy } = await connectViaProxy());
     other = await connect();
+  });
+
+  it('lets a task resign, without awaiting that, while the latch closes', async () => {
+    const latch = await joinLatch(state);
+    const unhandled = [];
+    const note = (error) => unhandled.push(error);
+    process.on('unhandledRejection', note);
+    afterTest(() => process.off('unhandledRejection', note));
+    let isRunning;
+    latch.whileLeader(async ({ signal }) => {
+      isRunning = true;
+      await whenAborted(signal);
+      void latch.resign();
+    });
+    await until(() => isRunning);
+    await latch.close();
+    await quiesce(state);
+    assert.deepEqual(unhandled, []);
   });
 
   it("leads in order of arrival, with Curator's names and growing tokens", async () => {
