@@ -66,7 +66,7 @@ export async function failOver(project: Project, port: string): Promise<number> 
   using a = new Terminal(project, [service, 'a']);
   await a.prints(/a sent/);
   using b = new Terminal(project, [service, 'b']);
-  await b.prints(/the leader is a/);
+  await b.prints(/b has joined/);
 
   const commands = codeBlocks(PAGE, 'sh').at(-1)?.replaceAll('2181', port) ?? '';
   const typed = commands.replaceAll('npx ', join('node_modules', '.bin', '/'));
@@ -77,7 +77,7 @@ export async function failOver(project: Project, port: string): Promise<number> 
   await a.prints(/a sent/);
 
   using restarted = new Terminal(project, [service, 'b']);
-  await restarted.prints(/the leader is a/);
+  await restarted.prints(/b has joined/);
   await a.end('SIGKILL');
   await restarted.prints(/b sent/);
   assert.equal(await restarted.end('SIGINT'), 0);
