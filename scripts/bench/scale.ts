@@ -18,7 +18,7 @@ export async function scale({ zk, state, ours, rounds, shrink }: Setting): Promi
   for (const [label, memoryLabel, work, memoryWork, paths, fullSize] of [
     ['Loading a tree of #', 'Its memory', 'tree', 'treeBytes', ['/tree', '/forest'], 10_000],
     [
-      'Leadership down a line of #',
+      'Leadership through # contenders',
       'Its memory, with a session each',
       'handoff',
       'lineBytes',
