@@ -50,8 +50,17 @@ export class Circumstances {
 
   /** For how long between these times its machine was suspended, which its timers do not count. */
   suspendedMs(process: string, from: number, to: number): number {
+    return this.#msUnder(['suspend'], process, from, to);
+  }
+
+  /** For how long between these times it ran no code, and so could send no request. */
+  stoppedMs(process: string, from: number, to: number): number {
+    return this.#msUnder(['suspend', 'pause', 'block'], process, from, to);
+  }
+
+  #msUnder(kinds: string[], process: string, from: number, to: number): number {
     return this.#history.faults
-      .filter(({ kind, target }) => kind === 'suspend' && target === workerOf(process))
+      .filter(({ kind, target }) => kinds.includes(kind) && target === workerOf(process))
       .reduce(
         (sum, each) => sum + Math.max(0, Math.min(each.to, to) - Math.max(each.from, from)),
         0,

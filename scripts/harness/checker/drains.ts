@@ -54,7 +54,8 @@ function* checkCloses(
     closedAt: number,
   ): number => {
     if (call === 'consume' || call === 'schedule') {
-      return to + plan.operationTimeoutMs + at.suspendedMs(process, to, closedAt);
+      // That can take several requests, of which the last may start only after a pause.
+      return to + plan.operationTimeoutMs + at.stoppedMs(process, to, closedAt);
     }
     return call === 'runOnce' && ending === 'done' ? (markedAt.get(token) ?? Infinity) : to;
   };
