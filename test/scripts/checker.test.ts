@@ -318,7 +318,7 @@ describe('the checker', () => {
     assert.deepEqual([findingsUntil(8000), findingsUntil(2000)], [[], ['slow close']]);
   });
 
-  it('gives a close the time to store an outcome, without that in which it was suspended', () => {
+  it('gives a close the time to store an outcome, without that in which it was stopped', () => {
     const findingsAfter = (kind, target) => {
       const history = soundHistory();
       history.plan.operationTimeoutMs = 10_000;
@@ -328,7 +328,8 @@ describe('the checker', () => {
     };
     assert.deepEqual(findingsAfter('suspend', 'worker 7'), []);
     assert.deepEqual(findingsAfter('suspend', 'worker 1'), ['slow close']);
-    assert.deepEqual(findingsAfter('pause', 'worker 7'), ['slow close']);
+    assert.deepEqual(findingsAfter('pause', 'worker 7'), []);
+    assert.deepEqual(findingsAfter('silence', 'worker 7'), ['slow close']);
   });
 
   it("lets a delay end early by a new quorum leader's clock, and by no more", () => {

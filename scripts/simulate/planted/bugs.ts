@@ -54,7 +54,7 @@ export const PLANTED_BUGS: Readonly<Record<string, PlantedBug>> = {
 
   // Fences
   'fence-checks-nothing': {
-    edits: [['return nodes.#nodes.map(', 'return [].map(']],
+    edits: [['return nodes.#checks;', 'return [];']],
     breaks: ['fence'],
   },
   'fence-ignores-versions': {

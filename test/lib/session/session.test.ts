@@ -125,6 +125,9 @@ describe('seeing inside', () => {
     await latch.start();
     await latch.awaitLeadership();
     await record(state.watchData('/x')).shows(undefined);
+    // The latch sends requests of its own, for its watches and its lease.
+    await until(() => state.inspect().watches === 3);
+    const inFlight = state.inspect().requestsInFlight;
     const read = state.exists('/');
     const { sessionId, leaseLeftMs, holding, ...rest } = JSON.parse(
       JSON.stringify(state.inspect()),
@@ -142,7 +145,7 @@ describe('seeing inside', () => {
       sessionTimeoutMs: 60_000,
       watches: 3,
       keptNodes: 0,
-      requestsInFlight: 1,
+      requestsInFlight: inFlight + 1,
       requestsQueued: 0,
       running: [],
     });
