@@ -279,6 +279,8 @@ export interface Stored {
   effects: Record<string, number>;
   stranded: string[];
   schedule: HistoryEntry[];
+  /** The due times whose runs are under way or wait for a retry, and so are not yet in that history. */
+  unfinishedRuns: number[];
   /** The token in the marker of each key that `runOnce` has completed. */
   completed: Record<string, string>;
 }

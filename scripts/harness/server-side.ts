@@ -96,6 +96,7 @@ export async function readStored(state: ClusterState, storm: StormClusterState):
     const letters = await new WorkQueue(state, queuePath(stage)).deadLetters();
     return letters.map(({ data }) => `${stage} ${data.toString()}`);
   });
+  const { history = [], current, retrying = [] } = (await readSchedule(state, SCHEDULE)) ?? {};
   return {
     tags: {
       update: updates.flatMap((data) => String(data).split(' ').filter(Boolean)),
@@ -111,7 +112,8 @@ export async function readStored(state: ClusterState, storm: StormClusterState):
     })),
     effects: Object.fromEntries(await effectsOf(storm).getAll()),
     stranded: stranded.flat(),
-    schedule: (await readSchedule(state, SCHEDULE))?.history ?? [],
+    schedule: history,
+    unfinishedRuns: [current, ...retrying].flatMap((run) => run?.dueAt ?? []),
     completed: Object.fromEntries(completed),
   };
 }

@@ -272,6 +272,7 @@ function soundHistory() {
       effects: { 'charge o': 1, 'ship o': 1 },
       stranded: [],
       schedule: [account(4000, { skipped: 2 }), account(1500, { trigger: 'x' }), account(1000)],
+      unfinishedRuns: [],
       completed: { k: '2' },
     },
   };
@@ -535,6 +536,18 @@ describe('the checker', () => {
       assert.deepEqual(rulesWith(passedOver(6000), account(8000)), ['due time']);
       assert.deepEqual(rulesWith(account(7000)), ['due time']);
       assert.deepEqual(rulesWith(passedOver(4000)), ['due time']);
+    });
+
+    it('lets a due time be missing from the history only while it waits for a retry', () => {
+      const rulesWith = (unfinishedRuns) => {
+        const history = soundHistory();
+        history.plan.periodsMs = [1000, 2000];
+        history.entries.push({ ...scheduled(6000, 2), isDone: false });
+        history.stored.schedule.push(passedOver(7000));
+        history.stored.unfinishedRuns = unfinishedRuns;
+        return findingsOf(history).map(ruleOf);
+      };
+      assert.deepEqual([rulesWith([6000]), rulesWith([])], [[], ['due time']]);
     });
 
     it('lets skip end a due time whose last attempt was cut short and not counted', () => {

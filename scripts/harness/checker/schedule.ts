@@ -40,10 +40,11 @@ export function* checkSchedule(history: History, at: Circumstances): Generator<s
       yield `due time: ${dueAt} counts as completed, without a run that finished`;
     }
   }
-  if (at.hasClockJump()) yield* checkAcrossJumps(timedRunsIn(history), timed);
+  if (at.hasClockJump())
+    yield* checkAcrossJumps(timedRunsIn(history), timed, history.stored.unfinishedRuns);
   else {
     yield* plan.periodsMs.length > 1 ? checkCommonTimes(plan, timed) : checkCounts(plan, timed);
-    yield* checkOrder(timedRunsIn(history), timed);
+    yield* checkOrder(timedRunsIn(history), timed, history.stored.unfinishedRuns);
   }
   yield* checkTriggers(
     history,
@@ -97,18 +98,26 @@ function* checkCommonTimes(plan: Plan, timed: HistoryEntry[]): Generator<string>
 }
 
 /** A time that was only skipped may come again after a jump of the clock, and no other may. */
-function* checkAcrossJumps(runs: Run[], timed: HistoryEntry[]): Generator<string> {
+function* checkAcrossJumps(
+  runs: Run[],
+  timed: HistoryEntry[],
+  unfinished: number[],
+): Generator<string> {
   const runsOf = groupBy(runs, ({ dueAt }) => `${dueAt}`);
   const settled = timed.filter(({ outcome }) => outcome !== 'skipped');
   for (const [dueAt, { length }] of groupBy(settled, (entry) => `${entry.dueAt}`)) {
     if (length > 1) yield `due time: ${dueAt} is accounted for twice`;
     else if (!timed.some((each) => `${each.dueAt}` === dueAt && each.outcome === 'skipped'))
-      yield* checkOrder(runsOf.get(dueAt) ?? [], settled);
+      yield* checkOrder(runsOf.get(dueAt) ?? [], settled, unfinished);
   }
 }
 
 /** A run follows the one before it, and none follows the attempt that closed its due time. */
-function* checkOrder(runs: Run[], accounts: HistoryEntry[]): Generator<string> {
+function* checkOrder(
+  runs: Run[],
+  accounts: HistoryEntry[],
+  unfinished: number[],
+): Generator<string> {
   const closing = new Map(accounts.map((each) => [each.dueAt, each]));
   const [first = Infinity, last = 0] = [accounts[0]?.dueAt, accounts.at(-1)?.dueAt];
   for (const [index, { process, dueAt, attempt, isDone }] of runs.entries()) {
@@ -121,7 +130,8 @@ function* checkOrder(runs: Run[], accounts: HistoryEntry[]): Generator<string> {
     // Only a run that was cut short is repeated under its number.
     if (step < 0 || (step === 0 && before?.isDone) || attempt > lastAttempt) {
       yield `due time: ${process} ran ${dueAt} again, as attempt ${attempt}`;
-    } else if (!account && dueAt > first && dueAt < last) {
+    } else if (!account && dueAt > first && dueAt < last && !unfinished.includes(dueAt)) {
+      // A change of timing can record a later time as skipped while this one waits for a retry.
       yield `due time: ${process} ran ${dueAt}, which the history does not show`;
     }
   }
