@@ -120,7 +120,9 @@ function sourcesOf(
 }
 
 async function runFaults(): Promise<{ history: History; replicas: Replica[] }> {
-  await using ensemble = await startEnsemble({ config: { snapCount } });
+  // A server purges old snapshots whenever it starts. Without that, a long run fills any disk.
+  const config = { snapCount, 'autopurge.purgeInterval': 1, 'autopurge.snapRetainCount': 10 };
+  await using ensemble = await startEnsemble({ config });
   const connectString = `${ensemble.connectString}/faults`;
   await using operator = await prepare(plan, connectString);
   const lastDriver = await nativeIfItLoads(connectString);
