@@ -211,6 +211,7 @@ export interface Forced {
   expired?: string[];
   /** The token of the holder whose node was deleted. */
   deleted?: string;
+  deletedNode?: { path: string; session: string };
   /** The nodes that a server no longer lists. That excuses nothing. */
   unlisted?: string[];
   pause?: Pause;

@@ -29,20 +29,22 @@ export async function askToResign(state: ClusterState, path: string, plan: Plan)
     }
   } catch (error) {
     if (error instanceof ResignationTimeoutError) hasAsked = true;
-    else if (!(error instanceof ConnectionError)) throw error;
+    else if (!(error instanceof ConnectionError || error instanceof OutcomeUnknownError))
+      throw error;
   }
   return hasAsked;
 }
 
 /** Deletes the oldest ephemeral node below a path. Resolves false if there was none. */
 export async function deleteHolder(state: ClusterState, line: string): Promise<Forced | false> {
-  let deleted: string | undefined;
+  let forced: Forced = {};
   try {
     const [first] = (await ephemeralsBelow(state, line)).sort((a, b) =>
       Number(a.stat.czxid - b.stat.czxid),
     );
     if (!first) return false;
-    deleted = String(first.stat.czxid);
+    const session = `0x${BigInt.asUintN(64, first.stat.ephemeralOwner).toString(16)}`;
+    forced = { deleted: String(first.stat.czxid), deletedNode: { path: first.path, session } };
     // An item's next lock has the same name and version as this one, but raises the item's version.
     const itemPath = first.path.replace(/(\/@queues\/\w+)\/locks\//, '$1/items/');
     const guard = await state.getNode(itemPath);
@@ -56,7 +58,7 @@ export async function deleteHolder(state: ClusterState, line: string): Promise<F
       return false;
     if (!(error instanceof OutcomeUnknownError)) throw error;
   }
-  return { deleted };
+  return forced;
 }
 
 async function ephemeralsBelow(

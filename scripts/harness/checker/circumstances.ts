@@ -1,4 +1,4 @@
-import { CLOCK_JUMP, closesOf, type EntryOf, type History } from '../history.js';
+import { CLOCK_JUMP, closesOf, worksOf, type EntryOf, type History } from '../history.js';
 import { overlap } from '../spans.js';
 
 type Scoped = Pick<EntryOf<'work'>, 'process' | 'scopes'>;
@@ -24,10 +24,28 @@ export class Circumstances {
         this.#forcedAt.set(key, Math.min(from, this.#forcedAt.get(key) ?? Infinity));
       }
     }
+    this.#addHoldsWithLaterTokens(history);
     const closes = closesOf(history.entries);
     this.#closedAt = new Map(
       closes.map(({ process, scope, from }) => [`${process} ${scope}`, from]),
     );
+  }
+
+  /** A lock node that was alone in its directory may have the directory's `pzxid` as its token. */
+  #addHoldsWithLaterTokens({ entries, faults }: History): void {
+    const works = worksOf(entries);
+    const tokens = new Set(works.map(({ token }) => token));
+    for (const { deleted, deletedNode: node, from } of faults) {
+      if (!deleted || !node || tokens.has(deleted)) continue;
+      const [holder] = works
+        .filter(
+          ({ session, resource }) =>
+            session === node.session && node.path.includes(`/${resource}/`),
+        )
+        .filter(({ token, to = Infinity }) => BigInt(token) > BigInt(deleted) && to >= from)
+        .filter((work) => work.from <= from);
+      if (holder) this.#forcedAt.set(holder.token, from);
+    }
   }
 
   /** When its session was ended or its node deleted from outside, which no holder can foresee. */
