@@ -63,7 +63,7 @@ export class FenceNodes {
 
   /**
    * Has the server refuse every request under this fence that is sent from now on. It is for a holder
-   * whose successor is in the same client, and holds the same nodes.
+   * whose nodes may outlast it, as when its successor in the same client holds them too.
    */
   revoke(): void {
     for (const check of this.#checks) check.version = NO_VERSION;

@@ -1,4 +1,10 @@
-import { type ClusterState, FencedError, type Hold, NodeExistsError } from '../../lib/index.js';
+import {
+  type ClusterState,
+  FencedError,
+  type Hold,
+  NodeExistsError,
+  NoNodeError,
+} from '../../lib/index.js';
 import { type Cancellation, ignoring, withLifetime } from '../../lib/support/index.js';
 import { patient } from '../support/client.js';
 import { waitForDeletion } from '../support/deletion.js';
@@ -31,7 +37,15 @@ export async function addRunningNode(
     if (hold.isHeld && !(error instanceof FencedError)) throw error;
     return false;
   }
-  const release = (): Promise<void> => inBackground(state, state.releaseEphemeralNode(path));
-  hold.node.existence.onEnd(() => void state.scope.track(release()));
+  const { existence } = hold.node;
+  // A lock node that its server does not list can outlive its hold, and would then let the hold's
+  // writes pass after the next runner has started. So the fence ends with the running node. Writes that
+  // are queued before our own release must still pass.
+  const release = async (): Promise<void> => {
+    if (existence.reason instanceof NoNodeError) hold.revokeFence();
+    await inBackground(state, state.releaseEphemeralNode(path));
+    hold.revokeFence();
+  };
+  existence.onEnd(() => void state.scope.track(release()));
   return true;
 }

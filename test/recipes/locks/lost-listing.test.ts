@@ -110,6 +110,8 @@ describe('a server that restarts from a snapshot which was slow to write @soak',
     let first;
     const cutShort = runOnce(state, '/job', 'k', async (hold) => {
       await whenAborted((first = hold).signal);
+      // The server still has its lock node, but nothing keeps the second runner out any more.
+      await assert.rejects(state.setData('/late', '', { fence: hold }), FencedError);
       throw hold.signal.reason;
     }).catch((error) => error);
     await until(() => first);
