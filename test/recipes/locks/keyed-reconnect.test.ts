@@ -28,7 +28,7 @@ describe('a KeyedMutex that reconnects', () => {
     await until(() => state.inspect().watches === keys.length);
     await state.sync();
 
-    await proxy.cut();
+    await proxy.refuse();
     await reaches(state, 'suspended');
     await other.deleteNode(lost);
     const calls = recordCalls();
