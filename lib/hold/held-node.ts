@@ -95,7 +95,7 @@ export class HeldNode extends Lifetime implements HoldableNode {
   }
 
   get fenceNodes(): FenceNodes {
-    return new FenceNodes(this.#state[VIEW]().client, this.fencedNodes);
+    return new FenceNodes(this.#state[VIEW]().client, this);
   }
 
   /** A fence that checks only that the node exists, for a writer that does not wait for a `Hold`. */

@@ -2,6 +2,7 @@ import { InvalidOptionError } from '../errors.js';
 import { ANY_VERSION } from '../protocol/node.js';
 import type { Check } from '../protocol/operations.js';
 import { requireWireDriver } from '../settings.js';
+import type { Lifetime } from '../support/lifetime.js';
 import type { WriteHost } from './write-host.js';
 
 /**
@@ -42,23 +43,39 @@ export const FENCE_NODES = Symbol('fence');
 /** No node has this version, so a check of it always fails. */
 const NO_VERSION = -2;
 
+/** What a fence needs of the `HeldNode` that it stands on. */
+interface FencingNode {
+  readonly existence: Lifetime;
+  /**
+   * A check cannot tell a node from a later node at the same path, so each of these needs a unique name
+   * or version.
+   */
+  readonly fencedNodes: readonly FencedNode[];
+}
+
+type RevocableCheck = Omit<Check, 'version'> & { version: number };
+
 /** The nodes whose existence shows that a holder has no successor yet. */
 export class FenceNodes {
   readonly #client: WriteHost;
-  /** Every write under this fence shares these, so that `revoke` also reaches one that has begun. */
-  readonly #checks: { readonly type: 'check'; readonly path: string; version: number }[];
+  readonly #node: FencingNode;
+  #madeChecks: RevocableCheck[] | undefined;
+
+  constructor(client: WriteHost, node: FencingNode) {
+    this.#client = client;
+    this.#node = node;
+  }
 
   /**
-   * A check cannot tell a node from a later node at the same path, so each node needs a unique name or
-   * version.
+   * Every write under this fence shares these, so that `revoke` also reaches one that has begun. They
+   * are made on demand, as most holds fence no write.
    */
-  constructor(client: WriteHost, nodes: readonly FencedNode[]) {
-    this.#client = client;
-    this.#checks = nodes.map(({ path, version = ANY_VERSION }) => ({
+  get #checks(): RevocableCheck[] {
+    return (this.#madeChecks ??= this.#node.fencedNodes.map(({ path, version = ANY_VERSION }) => ({
       type: 'check',
       path,
       version,
-    }));
+    })));
   }
 
   /**
@@ -82,6 +99,10 @@ export class FenceNodes {
       throw new InvalidOptionError('fence must come from the ClusterState that writes');
     }
     requireWireDriver(client.settings, 'A fenced write');
+    // The holder knows that its node is gone or being deleted, so this write must fail. The node's own
+    // check could still pass: a server that has lost a node from its listing may keep it for good.
+    if (nodes.#node.existence.isOver)
+      return nodes.#checks.map((check) => ({ ...check, version: NO_VERSION }));
     return nodes.#checks;
   }
 }

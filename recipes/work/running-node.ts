@@ -1,10 +1,4 @@
-import {
-  type ClusterState,
-  FencedError,
-  type Hold,
-  NodeExistsError,
-  NoNodeError,
-} from '../../lib/index.js';
+import { type ClusterState, FencedError, type Hold, NodeExistsError } from '../../lib/index.js';
 import { type Cancellation, ignoring, withLifetime } from '../../lib/support/index.js';
 import { patient } from '../support/client.js';
 import { waitForDeletion } from '../support/deletion.js';
@@ -37,15 +31,13 @@ export async function addRunningNode(
     if (hold.isHeld && !(error instanceof FencedError)) throw error;
     return false;
   }
-  const { existence } = hold.node;
-  // A lock node that its server does not list can outlive its hold, and would then let the hold's
-  // writes pass after the next runner has started. So the fence ends with the running node. Writes that
-  // are queued before our own release must still pass.
+  // A lock node that its server does not list can outlive its hold. The fence refuses writes that are
+  // called from now on, but an earlier call may send again, as `update` does after a conflict. It must
+  // not pass once the next runner may have started.
   const release = async (): Promise<void> => {
-    if (existence.reason instanceof NoNodeError) hold.revokeFence();
     await inBackground(state, state.releaseEphemeralNode(path));
     hold.revokeFence();
   };
-  existence.onEnd(() => void state.scope.track(release()));
+  hold.node.existence.onEnd(() => void state.scope.track(release()));
   return true;
 }

@@ -101,6 +101,25 @@ describe('a server that restarts from a snapshot which was slow to write @soak',
     assert.ok(hold.isHeld && leader.isLeader);
   });
 
+  it('refuses the writes of a holder whose unlisted node has outlived its directory', async function () {
+    needsWireDriver(this);
+    record(state.errors$);
+    const mutex = new Mutex(state, '/container', { removeWhenEmpty: true });
+    await mutex.run(() => {});
+    await untilContainersAreRemoved();
+    const hold = await mutex.acquire();
+    const [name] = await other.getChildren('/container');
+    await restartFromSlowSnapshot();
+    await new Mutex(other, '/container').run(() => {});
+    await until(async () => !(await other.exists('/container')));
+
+    await proxy.heal();
+    await aborted(hold.signal);
+    await hold.release();
+    assert.ok(await other.exists(`/container/${name}`));
+    await assert.rejects(state.setData('/late', '', { fence: hold }), FencedError);
+  });
+
   it("keeps a second runner of a key waiting, although it has lost the first one's ticket", async function () {
     needsWireDriver(this);
     record(state.errors$);
