@@ -1,6 +1,7 @@
-import type { BatchObservableCallback, Meter } from '@opentelemetry/api';
+import type { Meter } from '@opentelemetry/api';
 import type { RunKind } from '../index.js';
 import type { Listeners } from './channels.js';
+import { observeUntil } from './gauges.js';
 
 /** The callbacks of one series that are running, with their starts by `performance.now()`, oldest first. */
 interface Series {
@@ -18,19 +19,14 @@ export function callbackListeners(meter: Meter, stopped: AbortSignal): Listeners
     unit: 's',
   });
   const allSeries = new Map<string, Series>();
-  const observe: BatchObservableCallback = (result) => {
+  observeUntil(stopped, meter, [count, longest], (result) => {
     const now = performance.now();
     for (const { labels, starts } of allSeries.values()) {
       const [oldest = now] = starts.values();
       result.observe(count, starts.size, labels);
       result.observe(longest, (now - oldest) / 1000, labels);
     }
-  };
-  meter.addBatchObservableCallback(observe, [count, longest]);
-  // After `stop`, nothing would tell these gauges that a callback has ended.
-  stopped.addEventListener('abort', () =>
-    meter.removeBatchObservableCallback(observe, [count, longest]),
-  );
+  });
   return {
     callback({ event, id, kind, path }) {
       const labels = kind === 'queue' || kind === 'schedule' ? { kind, path } : { kind };

@@ -1,6 +1,7 @@
-import type { BatchObservableCallback, Meter } from '@opentelemetry/api';
+import type { Meter } from '@opentelemetry/api';
 import type { QueueMessage } from '../index.js';
 import type { Listeners } from './channels.js';
+import { observeUntil } from './gauges.js';
 
 const RUN_BUCKETS = [0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 60, 300, 1800, 7200];
 /** A consumer publishes four times in this time. Older figures would hide that it has gone. */
@@ -25,7 +26,7 @@ export function workListeners(meter: Meter, stopped: AbortSignal): Listeners {
     unit: 's',
   });
   const queues = new Map<string, { stats: QueueMessage; at: number }>();
-  const observe: BatchObservableCallback = (result) => {
+  observeUntil(stopped, meter, [depth, oldest], (result) => {
     for (const [path, { stats, at }] of queues) {
       if (performance.now() - at > STATS_LIFE_MS && queues.delete(path)) continue;
       result.observe(oldest, stats.oldestWaitingMs / 1000, { path });
@@ -33,11 +34,7 @@ export function workListeners(meter: Meter, stopped: AbortSignal): Listeners {
         result.observe(depth, stats[state], { path, state });
       }
     }
-  };
-  meter.addBatchObservableCallback(observe, [depth, oldest]);
-  stopped.addEventListener('abort', () =>
-    meter.removeBatchObservableCallback(observe, [depth, oldest]),
-  );
+  });
   return {
     run: ({ kind, path, outcome, durationMs }) =>
       runs.record(durationMs / 1000, { kind, path, outcome }),

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { extendedWrites } from '../../lib/for-recipes.js';
-import { type Acl, type ClusterState, Perms, type TransactionOperation } from '../../lib/index.js';
-import { childPath, parentPath } from '../../lib/support/index.js';
+import type { Acl, ClusterState, TransactionOperation } from '../../lib/index.js';
+import { childPath } from '../../lib/support/index.js';
 import type { Caller } from '../caller.js';
-import { exposes, isOpen } from './acls.js';
+import { orderAroundAcls } from './acl-order.js';
+import { isOpen } from './acls.js';
 import type { Change } from './plan.js';
 
 /** Room for a transaction's own header. */
@@ -14,18 +15,14 @@ const COUNTER_CHILD = `import-${randomUUID().slice(0, 8)}`;
 /** Changes that are applied together or not at all. No transaction can set an ACL. */
 export type Request = Change[];
 
-/**
- * Packs the changes into as few requests as can hold them. An ACL is replaced before any data is
- * written, so that the old one never shows new data. One that would hinder the import is set last,
- * children first. If everyone may read that node, it is closed to all but the caller until then.
- */
+/** Packs the changes into as few requests as can hold them. */
 export function packRequests(
   state: ClusterState,
   changes: Change[],
   caller: Caller,
   maxRequestBytes: number,
 ): Request[] {
-  const [firstAcls, requests, lastAcls]: [Request[], Request[], Request[]] = [[], [], []];
+  const requests: Request[] = [];
   const bytesOf = (change: Change): number => extendedWrites(state).bytesOf(asOperations(change));
   let room = 0;
   const makeRoom = (bytes: number): void => {
@@ -38,18 +35,9 @@ export function packRequests(
     requests.at(-1)?.push(change);
     room -= bytes;
   };
-  const { atOnce, deferred } = deferClosedAcls(changes, caller);
-  for (const change of atOnce) {
-    if (change.type === 'setAcl') {
-      const needed = [Perms.READ, Perms.WRITE, Perms.CREATE, Perms.DELETE];
-      if (caller.mayAll(needed, change.acl)) firstAcls.push([change]);
-      else if (!exposes(change.old, change.acl)) lastAcls.push([change]);
-      else {
-        const meanwhile = [...change.acl, caller.entry(Perms.ALL)];
-        firstAcls.push([{ ...change, acl: meanwhile }]);
-        lastAcls.push([{ ...change, old: meanwhile, version: change.version + 1 }]);
-      }
-    } else if (change.type === 'raiseCounter') {
+  const { first, writes, last } = orderAroundAcls(changes, caller);
+  for (const change of writes) {
+    if (change.type === 'raiseCounter') {
       const stepBytes = bytesOf({ ...change, steps: 1 });
       for (let left = change.steps; left > 0;) {
         const fitting = Math.floor(
@@ -61,8 +49,8 @@ export function packRequests(
       }
     } else add(change, bytesOf(change));
   }
-  const last = [...lastAcls, ...deferred.map((change) => [change])];
-  return [...firstAcls, ...requests, ...last.reverse()];
+  const alone = (change: Change): Request => [change];
+  return [...first.map(alone), ...requests, ...last.map(alone)];
 }
 
 export async function send(state: ClusterState, request: Request): Promise<void> {
@@ -75,32 +63,6 @@ export async function send(state: ClusterState, request: Request): Promise<void>
   } else if (request.length === 1 && first?.type === 'setData') {
     await state.setData(first.path, first.data, { version: first.version });
   } else await state.transaction(request.flatMap(asOperations));
-}
-
-/**
- * A new parent whose ACL would not let the caller fill it, or raise its counter, lets the caller do so
- * until the end.
- */
-function deferClosedAcls(
-  changes: Change[],
-  caller: Caller,
-): { atOnce: Change[]; deferred: Change[] } {
-  const needs = new Map<string, number[]>();
-  for (const { type, path } of changes)
-    if (type === 'create') needs.set(parentPath(path), [Perms.CREATE]);
-  for (const { type, path } of changes) {
-    if (type === 'raiseCounter') needs.set(path, [Perms.CREATE, Perms.DELETE]);
-  }
-  const deferred: Change[] = [];
-  const atOnce = changes.map((change) => {
-    if (change.type !== 'create') return change;
-    const { path, acl } = change;
-    if (caller.mayAll(needs.get(path) ?? [], acl)) return change;
-    const meanwhile = [...acl, caller.entry(Perms.ALL & ~Perms.WRITE)];
-    deferred.push({ type: 'setAcl', path, acl, old: meanwhile, version: 0 });
-    return { ...change, acl: meanwhile };
-  });
-  return { atOnce, deferred };
 }
 
 function asOperations(change: Change): TransactionOperation[] {

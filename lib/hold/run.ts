@@ -193,7 +193,8 @@ export class Run<T> extends Lifetime implements Drainable {
 
   /**
    * Whether the callback threw only because its signal had aborted, or because `close` had stopped
-   * waiting for it. Neither is a failure of its own.
+   * waiting for it. Neither is a failure of its own. A callback outlives its owner only if it was left
+   * behind, and any `ClosedError` that it then meets is taken for a result of that shutdown.
    */
   #isAbort(error: unknown): boolean {
     const { isOver, reason } = this.term;

@@ -43,7 +43,7 @@ export async function deleteHolder(state: ClusterState, line: string): Promise<F
       Number(a.stat.czxid - b.stat.czxid),
     );
     if (!first) return false;
-    const session = `0x${BigInt.asUintN(64, first.stat.ephemeralOwner).toString(16)}`;
+    const session = `0x${first.stat.ephemeralOwner.toString(16)}`;
     forced = { deleted: String(first.stat.czxid), deletedNode: { path: first.path, session } };
     // An item's next lock has the same name and version as this one, but raises the item's version.
     const itemPath = first.path.replace(/(\/@queues\/\w+)\/locks\//, '$1/items/');

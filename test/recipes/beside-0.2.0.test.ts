@@ -8,7 +8,7 @@ import { quiesce, range, record, text, track, until, untilEqual } from '../suppo
 (DRIVER === 'wire' ? describe : describe.skip)('beside release 0.2.0', () => {
   let released, old, ours;
   before(async function () {
-    released = await loadRelease('f81d8c5');
+    released = await loadRelease('0.2.0');
     if (!released) this.skip();
   });
   beforeEach(async () => {

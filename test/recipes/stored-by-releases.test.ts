@@ -6,16 +6,16 @@ import { address, closing, DRIVER, scratchFolder } from '../support/context.js';
 import { loadRelease } from '../support/released.js';
 import { record, text, until } from '../support/waiting.js';
 
-for (const [version, commit] of Object.entries({ '0.2.0': 'f81d8c5', '0.3.0': '9dedda3' })) {
+for (const version of ['0.2.0', '0.3.0']) {
   (DRIVER === 'wire' ? describe : describe.skip)(`what release ${version} stored`, () =>
-    describeRelease(version, commit),
+    describeRelease(version),
   );
 }
 
-function describeRelease(version, commit) {
+function describeRelease(version) {
   let released;
   before(async function () {
-    released = await loadRelease(commit);
+    released = await loadRelease(version);
     if (!released) this.skip();
   });
 

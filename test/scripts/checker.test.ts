@@ -386,6 +386,21 @@ describe('the checker', () => {
     assert.deepEqual(findingsOf(history), []);
   });
 
+  it("matches a deleted node to a hold with a later token only by that hold's session and resource", () => {
+    const findingsAfterDeleting = (deletedNode) => {
+      const history = soundHistory();
+      history.entries.push(
+        work('run', 'leader', 2, { process: 'b', session: 'sb', from: 12, to: 20 }),
+        held('c', 'leader', 3, 15, 30),
+      );
+      history.faults.push({ kind: 'delete holder', from: 14, to: 15, deleted: '0', deletedNode });
+      return findingsOf(history).filter((finding) => ruleOf(finding) === 'overlap');
+    };
+    assert.deepEqual(findingsAfterDeleting({ path: '/leader/latch-1', session: 'sb' }), []);
+    assert.equal(findingsAfterDeleting({ path: '/leader/latch-1', session: 'sa' }).length, 1);
+    assert.equal(findingsAfterDeleting({ path: '/mutex/lock-1', session: 'sb' }).length, 1);
+  });
+
   it('excuses no overlap after a request to resign', () => {
     const history = soundHistory();
     history.entries.push(held('c', 'leader', 3, 15, 30));

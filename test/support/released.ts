@@ -3,12 +3,13 @@ import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { buildSync } from 'esbuild';
+import { RELEASES } from '../../scripts/support/releases.js';
 
 /** Builds a release from the repository's history. `undefined` in a checkout that lacks its commit. */
-export async function loadRelease(commit: string) {
+export async function loadRelease(version: string) {
   const archive = spawnSync(
     'git',
-    ['archive', commit, 'index.ts', 'lib', 'recipes', 'tsconfig.json'],
+    ['archive', RELEASES[version], 'index.ts', 'lib', 'recipes', 'tsconfig.json'],
     { maxBuffer: 1e8 },
   );
   if (archive.status !== 0) return undefined;

@@ -13,6 +13,7 @@ import {
 } from '../../../lib/support/index.js';
 import { checkState } from '../../support/client.js';
 import { decodeName, encodeName } from '../../support/names.js';
+import { describeLockNode } from '../../wait-queue/participants.js';
 import { inArrivalOrder } from '../../wait-queue/wait-queue.js';
 import { decodePlan, locksPath, planPath } from './plan.js';
 
@@ -40,8 +41,9 @@ export async function readPartitionOwners(
   const ownerOf = async (partition: string): Promise<[string, string | undefined]> => {
     const lock = childPath(locksPath(path), encodeName(partition));
     for (const name of inArrivalOrder(await state.getChildren(lock, options))) {
-      const id = await state.getData(childPath(lock, name), options);
-      if (id) return [partition, id.equals(REVOKE) ? '' : id.toString()];
+      const nodePath = childPath(lock, name);
+      const node = await state.getNode(nodePath, options);
+      if (node) return [partition, describeLockNode(nodePath, node).id];
     }
     return [partition, undefined];
   };

@@ -9,7 +9,7 @@ const HOUR_MS = 3_600_000;
 (DRIVER === 'wire' ? describe : describe.skip)('WorkQueue beside release 0.3.0', () => {
   let released, state, old, ours, theirs, errors;
   before(async function () {
-    released = await loadRelease('9dedda3');
+    released = await loadRelease('0.3.0');
     if (!released) this.skip();
   });
   beforeEach(async () => {

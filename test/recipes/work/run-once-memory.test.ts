@@ -88,7 +88,7 @@ const nothing = () => {};
   });
 
   it('shares its markers with release 0.3.0, whose own keep their seven days', async function () {
-    const old = (await loadRelease('9dedda3')) ?? this.skip();
+    const old = (await loadRelease('0.3.0')) ?? this.skip();
     const theirs = closing(await old.ClusterState.connect(address(zk)));
     const runOld = (key) => old.runOnce(theirs, '/job', key, nothing);
     assert.deepEqual([await runOld('old'), await runInNewClient('new')], [true, true]);

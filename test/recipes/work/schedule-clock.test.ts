@@ -203,7 +203,7 @@ const show = (time) => new Date(time).toJSON().slice(8, 16);
   describe('beside release 0.3.0', () => {
     let released, oldState;
     before(async function () {
-      released = await loadRelease('9dedda3');
+      released = await loadRelease('0.3.0');
       if (!released) this.skip();
     });
     beforeEach(async () => (oldState = closing(await released.ClusterState.connect(address(zk)))));
