@@ -1,6 +1,6 @@
-// Follows the manual's links, and type-checks its examples and those of earlier releases. Then runs
-// the programs of all those manuals, in an empty folder that has only the tarball installed. Last, it
-// types the commands of the page for being on call.
+// Follows the manual's links, and type-checks its examples, the API reference's and those of earlier
+// releases. Then runs the programs of all those manuals, in an empty folder that has only the tarball
+// installed. Last, it types the commands of the page for being on call.
 import assert from 'node:assert/strict';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
@@ -11,6 +11,7 @@ import { pack, Project, scratchFolder } from '../support/project.js';
 import { ensureInstalledServer } from '../support/system-packages.js';
 import { failOver, startServer } from './getting-started.js';
 import { checkLinks, codeBlocks, pagesUnder } from './pages.js';
+import { REFERENCE_GIVEN, referenceExamples } from './reference-examples.js';
 import { unpackReleasedManuals } from './released-manuals.js';
 import { runProgram } from './run-program.js';
 import { runSessions } from './sessions.js';
@@ -51,8 +52,18 @@ const [examples = [], releasedExamples = []] = [pages, releasedPages].map((manua
   ),
 );
 typeCheck(['given.d.ts', ...examples, ...releasedExamples], folder);
+// These are checked apart, so that a page cannot use the names that only they are given.
+writeFileSync(join(folder, 'reference.d.mts'), REFERENCE_GIVEN);
+const commentExamples = (await referenceExamples()).map(({ source, code }, index) => {
+  const file = `${nameOf(source)}-${index + 1}.mts`;
+  writeFileSync(join(folder, file), code);
+  return file;
+});
+assert.ok(commentExamples.length > 0, 'The API reference has no examples');
+typeCheck(['given.d.ts', 'reference.d.mts', ...commentExamples], folder);
 console.log(
-  `${examples.length} examples type-check, and ${releasedExamples.length} of earlier releases.`,
+  `${examples.length} examples of the manual type-check, ${commentExamples.length} of the API reference, ` +
+    `and ${releasedExamples.length} of earlier releases.`,
 );
 
 const project = new Project(join(scratch, 'reader'));
