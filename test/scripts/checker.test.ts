@@ -408,6 +408,18 @@ describe('the checker', () => {
     assert.match(findingsOf(history).join(), /^overlap: b and c/);
   });
 
+  it("lets an item's attempt number come again once for each that was skipped", () => {
+    const findingsAfter = (...attempts) => {
+      const history = soundHistory();
+      history.entries.push(...attempts.map((attempt) => delivery('p', attempt)));
+      return findingsOf(history);
+    };
+    assert.deepEqual(findingsAfter(4, 4), []);
+    assert.deepEqual(findingsAfter(3, 3), ['queue: p was doubled']);
+    assert.deepEqual(findingsAfter(4, 4, 4), ['queue: p was doubled']);
+    assert.deepEqual(findingsAfter(2, 9), ['queue: p was doubled']);
+  });
+
   it('excuses no late fenced write', () => {
     const history = soundHistory();
     history.stored.log.push(fenced('leader', 1, 21));

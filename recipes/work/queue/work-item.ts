@@ -31,7 +31,8 @@ export interface WorkItem<T = Buffer> extends AsyncDisposable {
   readonly data: Buffer;
   /**
    * The number of this attempt, from 1. An earlier delivery that a `close` or a resignation cut
-   * short is not counted.
+   * short is not counted. After a fault a number may be skipped or come again, so use `token` to
+   * tell deliveries apart.
    */
   readonly attempt: number;
   /** The fencing token. It is greater than that of every earlier delivery of this item. */

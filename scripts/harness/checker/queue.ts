@@ -19,12 +19,17 @@ export function* checkQueue(history: History, at: Circumstances): Generator<stri
     const closed = (works.get(`item ${tag}`) ?? []).filter(
       (work) => at.closedAt(work) < Infinity && at.closedAt(work) <= (work.to ?? Infinity),
     );
+    // A number also comes again if a claim that reached no handler is taken back after the next claim
+    // has counted it. So only more deliveries than their numbers allow show a second copy.
+    const hasTooManyDeliveries = attempts
+      .sort((a, b) => a - b)
+      .some((attempt, earlier) => attempt + closed.length <= earlier);
     const outcomes = (acks.get(tag) ?? []).map(({ outcome }) => outcome);
     const acknowledged = outcomes.filter((outcome) => outcome === 'applied').length;
     const copies = acknowledged + (left.get(tag)?.length ?? 0);
     const wasAdded = put === 'applied' || attempts.length > 0 || copies > 0;
     if (acknowledged > 1) yield `queue: ${tag} was acknowledged ${acknowledged} times`;
-    else if (copies > 1 || new Set(attempts).size + closed.length < attempts.length) {
+    else if (copies > 1 || hasTooManyDeliveries) {
       yield `queue: ${tag} was doubled`;
     } else if (wasAdded && copies === 0 && !outcomes.includes('unknown')) {
       yield `queue: ${tag} was lost`;
