@@ -5,7 +5,7 @@ import { type Ending, type History, now, TOTAL_CENTS } from './history.js';
 import { lullAfter } from './lull.js';
 import { PROGRAMS } from './oracle/encoding.js';
 import { ROOT } from './paths.js';
-import { maxBackoffOf, type Plan, runsPrograms } from './plan.js';
+import { commonPeriodOf, maxBackoffOf, type Plan, runsPrograms } from './plan.js';
 import type { Schedule } from './schedule.js';
 import { isScheduleBehind, readEnding, readServerTime, readStored } from './server-side.js';
 import type { Ensemble, WorkerHandle } from './targets.js';
@@ -62,7 +62,11 @@ async function awaitHealing(
   storm: StormClusterState,
 ): Promise<Ending> {
   const backoffMs = plan.workloads.includes('queue') ? maxBackoffOf(plan, Infinity) : 0;
-  const deadline = now() + plan.drainMs + backoffMs + HEALING_TIME * plan.sessionTimeoutMs;
+  // A failed trigger with a long backoff gets its remaining attempts only at the next due time.
+  const dueMs =
+    plan.workloads.includes('schedule') && plan.hasLongBackoff ? commonPeriodOf(plan) : 0;
+  const deadline =
+    now() + plan.drainMs + Math.max(backoffMs, dueMs) + HEALING_TIME * plan.sessionTimeoutMs;
   // One reading can miss an item that is moving between two directories.
   for (let wasHealed = false; ;) {
     const isLast = now() > deadline;
