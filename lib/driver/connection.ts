@@ -57,6 +57,8 @@ interface Pending {
   /** The flow control's units that were in flight when this request was sent, its own included. */
   readonly load: number;
   readonly isUrgent: boolean;
+  /** Whether its units count towards `#heldBackLoad`. */
+  isHeldBack: boolean;
   /** For a `multiRead`: the callers' reads that it carries. */
   readonly parts: Pending[] | undefined;
   readonly resolve: (result: never) => void;
@@ -98,6 +100,12 @@ export class Connection {
   #inFlight = 0;
   #load = 0;
   #urgentLoad = 0;
+  /**
+   * The part of the load that is answered, and that the inbox holds back while the native driver reads
+   * the socket. It delays no later request. Counting it would overstate the throughput, and the window
+   * would then let a burst get ahead of the next heartbeat.
+   */
+  #heldBackLoad = 0;
   #beforeFlush: ((connection: Connection) => void) | undefined;
   #isFlushDue = false;
   #isFlushScheduled = false;
@@ -247,8 +255,9 @@ export class Connection {
         asked,
         sent: (this.#stamp ??= now()),
         units,
-        load: (this.#load += units),
+        load: (this.#load += units) - this.#heldBackLoad,
         isUrgent,
+        isHeldBack: false,
         parts: undefined,
         resolve,
         reject,
@@ -369,8 +378,10 @@ export class Connection {
     } else if (code !== Code.NO_NODE || (isWrite(asked) && !pending.isUrgent)) {
       pending.failure = { reason: refusalFor(code, asked) };
     }
-    if (pending.isUrgent) this.#settle(pending);
-    else this.#inbox.push(pending);
+    if (pending.isUrgent) return this.#settle(pending);
+    pending.isHeldBack = this.#transport.hasUnreportedReplies === true;
+    if (pending.isHeldBack) this.#heldBackLoad += pending.units;
+    this.#inbox.push(pending);
   }
 
   /**
@@ -400,6 +411,7 @@ export class Connection {
     this.#inFlight--;
     this.#load -= pending.units;
     if (pending.isUrgent) this.#urgentLoad -= pending.units;
+    if (pending.isHeldBack) this.#heldBackLoad -= pending.units;
     if (pending.failure) pending.reject(pending.failure.reason);
     else pending.resolve(pending.result as never);
     this.#context.flow.admitWaiters();

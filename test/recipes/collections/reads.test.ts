@@ -43,9 +43,15 @@ describe('reads of many records', () => {
     await fill(500);
     const storm = await openStorm(await connect({ sessionTimeoutMs: T }));
     const term = await (await joinLatch(storm.state, 'a')).awaitLeadership();
-    inEachTurn(() => blockEventLoop(25));
+    let mostInFlight = 0;
+    inEachTurn(() => {
+      mostInFlight = Math.max(mostInFlight, storm.state.inspect().requestsInFlight);
+      blockEventLoop(25);
+    });
     assert.equal((await storm.collection('counts').getAll()).size, 500);
     assert.equal(term.signal.aborted, false);
+    // The C client reads one reply in each turn, so a heartbeat waits a turn for each request ahead.
+    if (DRIVER === 'native') assert.ok(mostInFlight <= 20, `${mostInFlight} were in flight`);
   });
 
   it('may take longer than operationTimeoutMs, and stop when they reject', async () => {
