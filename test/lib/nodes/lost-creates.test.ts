@@ -107,6 +107,8 @@ describe('a persistent create whose reply is lost', () => {
 
     const shards = closing(new Partitioner(state, '/dir', { partitions: 1 }));
     await lose(() => shards.start());
+    // It goes on to create its locks, and one of those could take the next loss.
+    await shards.close();
     if (DRIVER === 'native') return;
 
     await using fence = await new Mutex(state, '/lock').acquire();
